@@ -1,0 +1,64 @@
+// Python bindings. Each function takes an operator's arguments, then its outputs, then the thread count.
+// davnet/ops has checked the shapes and allocated the outputs.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+
+#include "boxes.h"
+#include "grouping.h"
+#include "neighbours.h"
+#include "sampling.h"
+
+namespace nb = nanobind;
+
+namespace davnet {
+
+template <typename T, int Dims> using Out = nb::ndarray<T, nb::ndim<Dims>, nb::c_contig, nb::device::cpu>;
+template <typename T, int Dims> using In = Out<const T, Dims>;
+
+// Implicit conversion is off: it would write the results into a temporary copy.
+template <typename... Arguments> void bind(nb::module_& module, const char* name, void (*kernel)(Arguments...)) {
+  module.def(name, kernel, nb::call_guard<nb::gil_scoped_release>(), (void(sizeof(Arguments)), nb::arg().noconvert())...);
+}
+
+template <typename T>
+Links<T> links_of(const In<int64_t, 3>& indices, const std::optional<In<T, 3>>& weights, size_t rows, size_t channels) {
+  const int64_t* shape = indices.shape_ptr();
+  return {indices.data(), weights ? weights->data() : nullptr, shape[0], shape[1], shape[2], int64_t(rows), int64_t(channels)};
+}
+
+template <typename T> void bind_kernels(nb::module_& module) {
+  bind(module, "farthest_point_sample", +[](In<T, 3> points, int64_t k, Out<int64_t, 2> picks, int threads) {
+    farthest_point_sample(points.data(), points.shape(0), points.shape(1), points.shape(2), k, picks.data(), threads);
+  });
+  bind(module, "ball_query", +[](In<T, 3> points, In<T, 3> centres, double radius, int64_t k, Out<int64_t, 3> out, int threads) {
+    ball_query(points.data(), centres.data(), points.shape(0), points.shape(1), centres.shape(1), T(radius * radius), k,
+               out.data(), threads);
+  });
+  bind(module, "knn", +[](In<T, 3> points, In<T, 3> queries, int64_t k, Out<T, 3> distances, Out<int64_t, 3> indices, int threads) {
+    knn(points.data(), queries.data(), points.shape(0), points.shape(1), queries.shape(1), k, distances.data(),
+        indices.data(), threads);
+  });
+  bind(module, "gather_rows", +[](In<T, 3> features, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, Out<T, 3> out, int threads) {
+    gather_rows(links_of<T>(indices, weights, features.shape(1), features.shape(2)), features.data(), out.data(), threads);
+  });
+  bind(module, "scatter_rows", +[](In<T, 3> values, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, int64_t rows, Out<T, 3> out, int threads) {
+    scatter_rows(links_of<T>(indices, weights, rows, values.shape(2)), values.data(), out.data(), threads);
+  });
+  bind(module, "points_in_boxes", +[](In<T, 3> points, In<T, 3> boxes, Out<bool, 3> inside, int threads) {
+    points_in_boxes(points.data(), boxes.data(), points.shape(0), points.shape(1), boxes.shape(1), inside.data(), threads);
+  });
+  bind(module, "pairwise_iou", +[](In<T, 3> a, In<T, 3> b, Out<T, 3> iou, int threads) {
+    pairwise_iou(a.data(), b.data(), a.shape(0), a.shape(1), b.shape(1), iou.data(), threads);
+  });
+  bind(module, "suppress", +[](In<T, 2> boxes, In<int64_t, 1> groups, double threshold, Out<bool, 1> keep, int) {
+    suppress(boxes.data(), groups.data(), boxes.shape(0), T(threshold), keep.data());
+  });
+}
+
+}  // namespace davnet
+
+NB_MODULE(_davnet_cpu, module) {
+  davnet::bind_kernels<float>(module);
+  davnet::bind_kernels<double>(module);
+}

@@ -1,0 +1,75 @@
+// Box geometry. A box is (x, y, z, dx, dy, dz, yaw); davnet/ops/reference/boxes.py explains the method.
+#pragma once
+
+#include <cmath>
+
+#define DAVNET_INLINE inline
+
+namespace davnet {
+
+template <typename T> DAVNET_INLINE T lesser(T a, T b) { return b < a ? b : a; }
+template <typename T> DAVNET_INLINE T greater(T a, T b) { return b > a ? b : a; }
+template <typename T> DAVNET_INLINE T magnitude(T value) { return greater(value, -value); }
+template <typename T> DAVNET_INLINE T clamped(T value, T limit) { return lesser(greater(value, -limit), limit); }
+template <typename T> DAVNET_INLINE T squared_norm(T x, T y, T z) { return x * x + y * y + z * z; }
+template <typename T> DAVNET_INLINE bool is_finite(T value) { return value - value == 0; }
+template <typename T> constexpr T epsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
+
+template <typename T> struct Box {
+  T x, y, z, half_x, half_y, half_z, cos_yaw, sin_yaw;
+
+  // Trigonometry in double rounds to the same float whichever maths library computes it.
+  static DAVNET_INLINE Box from_row(const T* row) {
+    const double yaw = row[6];
+    return {row[0], row[1], row[2], row[3] / 2, row[4] / 2, row[5] / 2, T(cos(yaw)), T(sin(yaw))};
+  }
+
+  DAVNET_INLINE bool contains(T px, T py, T pz) const {
+    const T dx = px - x, dy = py - y;
+    return (magnitude(dx * cos_yaw + dy * sin_yaw) <= half_x) &
+           (magnitude(dy * cos_yaw - dx * sin_yaw) <= half_y) & (magnitude(pz - z) <= half_z);
+  }
+
+  DAVNET_INLINE bool is_solid() const { return half_x > 0 && half_y > 0 && half_z > 0; }
+  DAVNET_INLINE T footprint() const { return 4 * half_x * half_y; }
+  DAVNET_INLINE T volume() const { return footprint() * (2 * half_z); }
+};
+
+// The integral of x dy along the edge (x0, y0) -> (x1, y1), once it is clamped to the rectangle.
+template <typename T> DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
+  const T enter_y = clamped(y0, half_y), leave_y = clamped(y1, half_y);
+  if (enter_y == leave_y) return 0;
+  const T slope = (x1 - x0) / (y1 - y0);
+  const T enter_x = x0 + slope * (enter_y - y0), leave_x = x0 + slope * (leave_y - y0);
+  const T first = clamped(enter_x, half_x), last = clamped(leave_x, half_x);
+  const T share_inside = first == last ? T(0) : (last - first) / (leave_x - enter_x);
+  const T mean_x = (first + last + share_inside * ((enter_x - first) + (leave_x - last))) / 2;
+  return mean_x * (leave_y - enter_y);
+}
+
+template <typename T> DAVNET_INLINE T box_iou(const Box<T>& a, const Box<T>& b) {
+  const T dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
+  const T height = lesser(a.half_z, dz + b.half_z) - greater(-a.half_z, dz - b.half_z);
+  const T reach = a.half_x + a.half_y + b.half_x + b.half_y;
+  if (!(height > 0 && dx * dx + dy * dy < reach * reach && is_finite(dz) && a.is_solid() && b.is_solid())) return 0;
+
+  // b's centre and half axes in a's frame.
+  const T x = dx * a.cos_yaw + dy * a.sin_yaw, y = dy * a.cos_yaw - dx * a.sin_yaw;
+  const T sin_turn = b.sin_yaw * a.cos_yaw - b.cos_yaw * a.sin_yaw;
+  T cos_turn = b.cos_yaw * a.cos_yaw + b.sin_yaw * a.sin_yaw;
+  if (sin_turn == 0) cos_turn = 1;  // Parallel boxes: keep rounding out of it, so that equal ones give exactly 1.
+  const T ux = b.half_x * cos_turn, uy = b.half_x * sin_turn, vx = -b.half_y * sin_turn, vy = b.half_y * cos_turn;
+  const T corner_x[4] = {x + ux + vx, x - ux + vx, x - ux - vx, x + ux - vx};
+  const T corner_y[4] = {y + uy + vy, y - uy + vy, y - uy - vy, y + uy - vy};
+
+  T area = 0;
+  for (int from = 0; from < 4; ++from) {
+    const int to = (from + 1) % 4;
+    area += clamped_edge_area(corner_x[from], corner_y[from], corner_x[to], corner_y[to], a.half_x, a.half_y);
+  }
+  if (!(area > 4 * epsilon<T> * a.footprint())) return 0;  // What rounding leaves of disjoint boxes.
+  const T shared = area * height;
+  return shared / (a.volume() + b.volume() - shared);
+}
+
+}  // namespace davnet

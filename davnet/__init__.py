@@ -1,0 +1,61 @@
+"""3D object detection in point clouds."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from davnet import backbones, data, heads, layers, losses, metrics, ops, recipes, samplers
+    from davnet.detector import Detector, DetectorConfig, load
+    from davnet.errors import DavnetError, InputError, TrainingDivergedError
+    from davnet.evaluation import evaluate
+    from davnet.scene import Detections, PointCloud, Scene
+    from davnet.task import ObjectClass, Task
+    from davnet.training import train
+
+__all__ = [
+    "DavnetError",
+    "Detections",
+    "Detector",
+    "DetectorConfig",
+    "InputError",
+    "ObjectClass",
+    "PointCloud",
+    "Scene",
+    "Task",
+    "TrainingDivergedError",
+    "backbones",
+    "data",
+    "evaluate",
+    "heads",
+    "layers",
+    "load",
+    "losses",
+    "metrics",
+    "ops",
+    "recipes",
+    "samplers",
+    "train",
+]
+
+_DEFINED_IN = {
+    "detector": ("Detector", "DetectorConfig", "load"),
+    "errors": ("DavnetError", "InputError", "TrainingDivergedError"),
+    "evaluation": ("evaluate",),
+    "scene": ("Detections", "PointCloud", "Scene"),
+    "task": ("ObjectClass", "Task"),
+    "training": ("train",),
+}
+
+if not TYPE_CHECKING:
+    # Names load on first use, so that `davnet --help` does not wait for torch.
+    def __getattr__(name: str) -> Any:
+        for module, names in _DEFINED_IN.items():
+            if name in names:
+                return getattr(importlib.import_module(f"davnet.{module}"), name)
+        if name in __all__:
+            return importlib.import_module(f"davnet.{name}")
+        raise AttributeError(f"module 'davnet' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

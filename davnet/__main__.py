@@ -1,0 +1,3 @@
+from davnet.cli import main
+
+main()

@@ -1,0 +1,6 @@
+"""Backbones turn input points into seeds: fewer points, each with features that describe its surroundings."""
+
+from davnet.backbones.base import Backbone, BackboneConfig
+from davnet.backbones.pointnet2 import PointNet2, PointNet2Config
+
+__all__ = ["Backbone", "BackboneConfig", "PointNet2", "PointNet2Config"]

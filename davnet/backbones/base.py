@@ -1,0 +1,25 @@
+from abc import ABC, abstractmethod
+
+from torch import nn
+
+from davnet.config import ComponentConfig
+from davnet.structures import PointSet
+from davnet.task import Task
+
+
+class Backbone(nn.Module, ABC):
+    out_channels: int
+
+    @abstractmethod
+    def forward(self, points: PointSet) -> PointSet:
+        """The seeds."""
+
+
+class BackboneConfig(ComponentConfig):
+    @abstractmethod
+    def build(self, channels: int, task: Task) -> Backbone:
+        """A backbone for points that carry ``channels`` features besides their coordinates."""
+
+    def seed_count(self, input_points: int) -> int:
+        """At most how many seeds come out. Raises `ValueError`, naming the field, if the input is too small."""
+        return input_points

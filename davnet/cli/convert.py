@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import davnet
+from davnet.cli.options import Plugins, Settings, import_plugins, parse_settings
+from davnet.errors import InputError
+
+
+def convert(
+    checkpoint: Annotated[Path, typer.Argument(help="An official VoteNet checkpoint.")],
+    recipe: Annotated[str, typer.Option(help="The published recipe that describes the model.")],
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    settings: Settings = None,
+    plugins: Plugins = None,
+) -> None:
+    """Turn an official VoteNet checkpoint into a model file, or into the start of a DAVNet."""
+    from davnet.convert import convert_votenet
+
+    import_plugins(plugins)
+    if out.exists():
+        raise InputError(f"{out} already exists; remove it, or choose another --out")
+    config = davnet.recipes.get(recipe).replace(parse_settings(settings)).model
+    convert_votenet(checkpoint, config).save(out)
+    typer.echo(f"Saved {out}")
+    if config.refiner is not None:
+        typer.echo("Its refiner is untrained: pass the file to 'davnet train --init' before predicting with it.")

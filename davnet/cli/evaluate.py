@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+import rich
+import typer
+
+import davnet
+from davnet.cli.options import Data, Plugins, Workers, import_plugins
+from davnet.errors import InputError
+from davnet.files import write_json
+
+
+def evaluate(
+    data: Data,
+    model: Annotated[Path | None, typer.Argument(help="A model file.")] = None,
+    predictions: Annotated[Path | None, typer.Option(help="Score this folder of saved detections instead.")] = None,
+    split: Annotated[str, typer.Option(help="Ignored if the data set has no splits.")] = "val",
+    json: Annotated[Path | None, typer.Option(help="Also write the scores here, in percent.")] = None,
+    batch_size: Annotated[int, typer.Option(min=1)] = 1,
+    workers: Workers = 0,
+    plugins: Plugins = None,
+) -> None:
+    """Print average precision for each class."""
+    from davnet.data.datasets import dataset_splits
+    from davnet.evaluation import evaluate_saved
+
+    import_plugins(plugins)
+    if model is not None and predictions is None:
+        scores = davnet.evaluate(davnet.load(model), data, split, batch_size=batch_size, workers=workers)
+    elif predictions is not None and model is None:
+        scores = evaluate_saved(predictions, data, split)
+    else:
+        raise InputError("give either a model or --predictions")
+    if not dataset_splits(data):
+        typer.echo(f"{data} has no splits, so these scores are for all its scenes, trained on or not.")
+    rich.print(scores)
+    if json is not None:
+        write_json(json, scores.as_dict())

@@ -1,0 +1,27 @@
+"""Reading scans and labels, and making training batches of them."""
+
+from davnet.data.augmentation import Augmentation
+from davnet.data.datasets import DataSource, as_scenes, read_dataset
+from davnet.data.folder import write_folder
+from davnet.data.preprocessing import PreprocessingConfig
+from davnet.data.rows import read_detections, read_labels, write_detections, write_labels
+from davnet.data.scans import read_points
+from davnet.data.simulation import simulate_room, simulate_rooms
+from davnet.data.statistics import derive_task
+
+__all__ = [
+    "Augmentation",
+    "DataSource",
+    "PreprocessingConfig",
+    "as_scenes",
+    "derive_task",
+    "read_dataset",
+    "read_detections",
+    "read_labels",
+    "read_points",
+    "simulate_room",
+    "simulate_rooms",
+    "write_detections",
+    "write_folder",
+    "write_labels",
+]

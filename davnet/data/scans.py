@@ -1,0 +1,67 @@
+"""Reading point clouds."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from davnet.errors import InputError
+from davnet.files import reading
+from davnet.scene import PointCloud, Scan
+
+
+def read_points(scan: Scan) -> PointCloud:
+    """The points of a PLY, NPY or NPZ file, or of an array. Those that are not finite are dropped."""
+    if isinstance(scan, PointCloud):
+        return scan
+    if callable(scan):
+        return scan()
+    if not isinstance(scan, str | os.PathLike):
+        return PointCloud.from_array(scan)
+    path = Path(scan)
+    suffix = path.suffix.lower()
+    with reading(path, f"a {suffix} scan"):
+        if suffix not in READERS:
+            raise InputError(f"{path}: scans must be one of {', '.join(READERS)}")
+        return PointCloud.from_array(READERS[suffix](path), str(path))
+
+
+def _read_ply(path: Path) -> NDArray[Any]:
+    from trimesh.exchange.ply import load_ply  # Slow to import, and many programs never read a PLY.
+
+    with path.open("rb") as file:
+        # The raw table, since trimesh's own vertices drop intensity and may be split along texture seams.
+        vertices = load_ply(file, skip_materials=True, fix_texture=False)["metadata"]["_ply_raw"]["vertex"]
+    if vertices["length"] == 0:
+        return np.empty((0, 3))
+    table = _named_columns({name: np.ravel(vertices["data"][name]) for name in vertices["properties"]})
+    if len(table) != vertices["length"]:
+        raise ValueError(f"its header promises {vertices['length']} points, but it holds {len(table)}")
+    return table
+
+
+def _read_npy(path: Path) -> NDArray[Any]:
+    array: NDArray[Any] = np.load(path)
+    return _named_columns({name: array[name] for name in array.dtype.names}) if array.dtype.names else array
+
+
+def _read_npz(path: Path) -> NDArray[Any]:
+    with np.load(path) as archive:
+        names = archive.files if len(archive.files) == 1 else [n for n in ("pc", "points", "xyz") if n in archive]
+        if not names:
+            raise ValueError(f"expected one array, or one named pc, points or xyz, but it holds {archive.files}")
+        return np.asarray(archive[names[0]])
+
+
+def _named_columns(columns: dict[str, NDArray[Any]]) -> NDArray[Any]:
+    columns = {name.lower(): column for name, column in columns.items()}
+    if not {"x", "y", "z"} <= columns.keys():
+        raise ValueError(f"expected columns x, y and z, but it has {', '.join(columns)}")
+    extras = next((names for names in (["red", "green", "blue"], ["intensity"]) if set(names) <= set(columns)), [])
+    return np.column_stack([columns[name] for name in ["x", "y", "z", *extras]])
+
+
+READERS: dict[str, Callable[[Path], NDArray[Any]]] = {".ply": _read_ply, ".npy": _read_npy, ".npz": _read_npz}

@@ -1,0 +1,42 @@
+"""What the labels say about the task."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from davnet.errors import InputError
+from davnet.scene import Scene
+from davnet.task import ObjectClass, Task
+
+FURNITURE_SIDE = 0.75
+"""Roughly the mean side, in metres, of the objects that VoteNet's lengths were chosen for."""
+
+
+def class_names(names: Iterable[str]) -> list[str]:
+    """The distinct classes, sorted. Names that differ only in case are one class, with its commonest spelling."""
+    spellings: dict[str, str] = {}
+    for name, _ in Counter(names).most_common():
+        spellings.setdefault(name.casefold(), name)
+    return [spellings[key] for key in sorted(spellings)]
+
+
+def require_boxes(scenes: Sequence[Scene]) -> None:
+    if not any(scene.names for scene in scenes):
+        raise InputError(f"none of the {len(scenes)} scenes has a box, so there is nothing to learn")
+
+
+def derive_task(scenes: Sequence[Scene]) -> Task:
+    """The classes in ``scenes`` with their median sizes, whether any box is turned, and the objects' scale."""
+    require_boxes(scenes)
+    boxes = np.concatenate([scene.boxes for scene in scenes])
+    names = [name for scene in scenes for name in scene.names]
+    keys = np.array([name.casefold() for name in names])
+    return Task(
+        classes=tuple(
+            ObjectClass(name=name, size=np.median(boxes[keys == name.casefold(), 3:6], axis=0).tolist())
+            for name in class_names(names)
+        ),
+        oriented=bool(boxes[:, 6].any()),
+        scale=float(np.median(boxes[:, 3:6].mean(axis=1))) / FURNITURE_SIDE,
+    )

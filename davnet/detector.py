@@ -1,0 +1,164 @@
+"""The detector, which joins the components, and its builder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from davnet.backbones import BackboneConfig, PointNet2Config
+from davnet.config import Config
+from davnet.data.preprocessing import PreprocessingConfig, Sample
+from davnet.files import PathLike, reading
+from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
+from davnet.losses import AssignerConfig, DistanceAssignerConfig, NearestCentreLossConfig, VoteLossConfig
+from davnet.model_file import read_model_file, write_model_file
+from davnet.postprocessing import Postprocessing
+from davnet.scene import Detections, Scan
+from davnet.structures import LossTerms, PointSet, Proposals, Targets, Votes
+from davnet.task import Task
+
+
+class DetectorConfig(Config):
+    """Everything that defines a detector but its weights. The defaults are VoteNet; a ``refiner`` makes DAVNet."""
+
+    task: Task
+    preprocessing: PreprocessingConfig = PreprocessingConfig()
+    backbone: BackboneConfig = PointNet2Config()
+    voting: VotingConfig = VotingConfig()
+    vote_loss: VoteLossConfig = NearestCentreLossConfig()
+    head: HeadConfig = VoteNetHeadConfig()
+    assigner: AssignerConfig = DistanceAssignerConfig()
+    refiner: DARConfig | None = None
+    postprocessing: Postprocessing = Postprocessing()
+    """What `Detector.predict` uses."""
+    protocol: Postprocessing | None = None
+    """What scoring uses in its place, where a benchmark prescribes it."""
+
+    def build(self) -> "Detector":
+        return Detector(self)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        part = "backbone"
+        try:
+            seeds = self.backbone.seed_count(self.preprocessing.points)
+            part = "head"
+            self.head.check_votes(seeds)
+        except ValueError as error:
+            raise ValueError(f"{part}.{error}") from None
+        return self
+
+
+@dataclass(frozen=True)
+class DetectorOutput:
+    points: PointSet
+    votes: Votes
+    head: Any
+    """The head's own output type."""
+    proposals: Proposals
+    """The first stage's."""
+    refinement: Refinement | None
+
+
+class Detector(nn.Module):
+    """Backbone, voting, proposal head and optional refinement. It keeps its config in order to save itself."""
+
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__()
+        self.config = config
+        task = config.task
+        self.preprocessing = config.preprocessing.build(task)
+        self.backbone = config.backbone.build(self.preprocessing.channels, task)
+        self.voting = config.voting.build(self.backbone.out_channels, task)
+        self.head = config.head.build(self.voting.out_channels, task)
+        channels = self.backbone.out_channels, self.head.out_channels
+        self.refiner = config.refiner.build(*channels, task) if config.refiner else None
+        self.vote_loss = config.vote_loss.build(task)
+        self.assigner = config.assigner.build(task)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, points: Tensor, *, auxiliary: bool = True) -> DetectorOutput:
+        """Run on ``points`` (B, N, 3 + C). ``auxiliary=False`` skips the parts that only serve training."""
+        width = 3 + self.preprocessing.channels
+        if points.dim() != 3 or points.shape[2] != width:
+            raise ValueError(f"points must have shape (B, N, {width}), got {tuple(points.shape)}")
+        cloud = PointSet.from_input(points)
+        seeds = self.backbone(cloud)
+        votes = self.voting(seeds)
+        head = self.head(votes)
+        proposals = self.head.decode(head)
+        refinement = None
+        if self.refiner is not None and (auxiliary or not self.refiner.auxiliary):
+            refinement = self.refiner(seeds, proposals)
+        return DetectorOutput(cloud, votes, head, proposals, refinement)
+
+    def loss(self, output: DetectorOutput, targets: Targets) -> LossTerms:
+        """The terms of Eq. 6 and 7."""
+        assignment = self.assigner(output.proposals, targets)
+        terms: LossTerms = self.vote_loss(output.votes, output.points, targets)
+        terms = {**terms, **self.head.loss(output.head, assignment, targets)}
+        if self.refiner is not None and output.refinement is not None:
+            terms = {**terms, **self.refiner.loss(output.refinement, assignment, targets)}
+        return terms
+
+    def decode(self, output: DetectorOutput) -> Proposals:
+        """The last stage's boxes, before NMS."""
+        if self.refiner is None or self.refiner.auxiliary or output.refinement is None:
+            return output.proposals
+        return self.refiner.decode(output.refinement)
+
+    def predict(self, scan: Scan, *, postprocessing: Postprocessing | None = None, seed: int = 0) -> Detections:
+        """The objects in ``scan``, an array or a file, in its own frame. ``seed`` fixes which points are drawn."""
+        sample = self.preprocessing.sample(scan, np.random.default_rng(seed))
+        return self.predict_samples([sample], postprocessing)[0]
+
+    def predict_samples(
+        self, samples: Sequence[Sample], postprocessing: Postprocessing | None = None
+    ) -> list[Detections]:
+        """As `predict`, for scans that are already preprocessed, in one batch."""
+        select = (postprocessing or self.config.postprocessing).select
+        points = torch.stack([sample.points for sample in samples]).to(self.device)
+        with torch.inference_mode(), _evaluating(self):
+            found = self.decode(self(points, auxiliary=False))
+        results = []
+        for i, sample in enumerate(samples):
+            confidence = found.confidence[i] * (not sample.empty)
+            selected = select(found.boxes[i], confidence, found.class_probabilities[i], points[i, :, :3])
+            boxes, scores, labels = (tensor.cpu().numpy() for tensor in selected)
+            boxes = boxes + np.pad(sample.origin, (0, 4))
+            results.append(Detections(boxes, scores.astype(np.float64), labels, self.config.task.names))
+        return results
+
+    def save(self, path: PathLike) -> None:
+        """Write config and weights to one safetensors file, for `davnet.load`."""
+        write_model_file(Path(path), self.config, self.state_dict())
+
+
+def load(path: PathLike, device: str | torch.device = "cpu") -> Detector:
+    """The detector in a model file, ready to predict. Import your own components first, if it has any."""
+    config, weights = read_model_file(Path(path), DetectorConfig)
+    detector = config.build()
+    with reading(Path(path), "the detector that its config describes"):
+        detector.load_state_dict(weights)
+    return detector.to(device).eval()
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    training = [each for each in module.modules() if each.training]
+    for each in training:
+        each.training = False
+    try:
+        yield
+    finally:
+        for each in training:
+            each.training = True

@@ -1,0 +1,32 @@
+"""From seeds to boxes: voting, a proposal head, and DAVNet's refinement."""
+
+from davnet.heads.base import Head, HeadConfig
+from davnet.heads.dar import (
+    DAR,
+    DARConfig,
+    DirectRegressionConfig,
+    DistributionRegressionConfig,
+    QualityEstimatorConfig,
+    Refinement,
+    ScaleAdaptiveEncoderConfig,
+)
+from davnet.heads.votenet import VoteNetHead, VoteNetHeadConfig, VoteNetLossWeights, VoteNetOutput
+from davnet.heads.voting import Voting, VotingConfig
+
+__all__ = [
+    "DAR",
+    "DARConfig",
+    "DirectRegressionConfig",
+    "DistributionRegressionConfig",
+    "Head",
+    "HeadConfig",
+    "QualityEstimatorConfig",
+    "Refinement",
+    "ScaleAdaptiveEncoderConfig",
+    "VoteNetHead",
+    "VoteNetHeadConfig",
+    "VoteNetLossWeights",
+    "VoteNetOutput",
+    "Voting",
+    "VotingConfig",
+]

@@ -1,0 +1,35 @@
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+from torch import nn
+
+from davnet.config import ComponentConfig
+from davnet.structures import Assignment, LossTerms, Proposals, Targets, Votes
+from davnet.task import Task
+
+Output = TypeVar("Output")
+
+
+class Head(nn.Module, ABC, Generic[Output]):
+    """Turns votes into proposals. Only the head itself reads its ``Output``."""
+
+    out_channels: int
+    """Of `Proposals.features`."""
+
+    @abstractmethod
+    def forward(self, votes: Votes) -> Output: ...
+
+    @abstractmethod
+    def decode(self, output: Output) -> Proposals: ...
+
+    @abstractmethod
+    def loss(self, output: Output, assignment: Assignment, targets: Targets) -> LossTerms: ...
+
+
+class HeadConfig(ComponentConfig):
+    @abstractmethod
+    def build(self, channels: int, task: Task) -> Head[Any]:
+        """A head for votes that carry ``channels`` features."""
+
+    def check_votes(self, count: int) -> None:
+        """Raise `ValueError`, naming the field, if ``count`` votes a scene are too few."""

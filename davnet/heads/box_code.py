@@ -1,0 +1,35 @@
+"""VoteNet's code for headings and sizes: a class to pick, then a residual for that class."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from davnet.boxes import wrap_angle
+
+SMALLEST_SIZE = 0.01
+"""As a share of the size prior. A residual below -1 would otherwise turn a box inside out."""
+
+
+def pick(options: Tensor, choice: Tensor) -> Tensor:
+    """From ``options`` (B, P, n, V), the one of each n that ``choice`` (B, P) names, as (B, P, V)."""
+    return options.gather(2, choice[..., None, None].expand(-1, -1, 1, options.shape[3]))[:, :, 0]
+
+
+def encode_heading(yaw: Tensor, bins: int) -> tuple[Tensor, Tensor]:
+    """The bin, of which the first is centred on 0, and the residual from -1 to 1 across that bin."""
+    position = yaw * (bins / math.tau)
+    nearest = (position + 0.5).floor()
+    return nearest.long() % bins, 2 * (position - nearest)
+
+
+def decode_heading(bin_index: Tensor, residual: Tensor, bins: int) -> Tensor:
+    return wrap_angle((bin_index + residual / 2) * (math.tau / bins))
+
+
+def encode_size(sizes: Tensor, priors: Tensor) -> Tensor:
+    return sizes / priors - 1
+
+
+def decode_size(residuals: Tensor, priors: Tensor) -> Tensor:
+    return priors * torch.clamp(1 + residuals, min=SMALLEST_SIZE)

@@ -1,0 +1,38 @@
+"""DAVNet's distribution-aware regression (DAR) module. Equation numbers are the paper's."""
+
+from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderConfig
+from davnet.heads.dar.module import DAR, DARConfig, Refinement
+from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets
+from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig, distribution_statistics
+from davnet.heads.dar.regression import (
+    DirectRegression,
+    DirectRegressionConfig,
+    DistributionRegression,
+    DistributionRegressionConfig,
+    Distributions,
+    Regressed,
+    Regression,
+    RegressionConfig,
+)
+
+__all__ = [
+    "DAR",
+    "ClusterOffsets",
+    "DARConfig",
+    "DirectRegression",
+    "DirectRegressionConfig",
+    "DistributionRegression",
+    "DistributionRegressionConfig",
+    "Distributions",
+    "OffsetCode",
+    "ProposalOffsets",
+    "QualityEstimator",
+    "QualityEstimatorConfig",
+    "Refinement",
+    "Regressed",
+    "Regression",
+    "RegressionConfig",
+    "ScaleAdaptiveEncoder",
+    "ScaleAdaptiveEncoderConfig",
+    "distribution_statistics",
+]

@@ -1,0 +1,128 @@
+"""Joins the encoder, the regression and the quality estimator."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import torch
+from pydantic import NonNegativeFloat, model_validator
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from davnet import losses
+from davnet.config import Config
+from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderConfig
+from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets
+from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig
+from davnet.heads.dar.regression import DistributionRegressionConfig, Regressed, Regression, RegressionConfig
+from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets
+from davnet.task import Task
+
+
+@dataclass(frozen=True)
+class Refinement:
+    proposals: Proposals
+    """The first stage's, with boxes and anchors detached."""
+    regressed: Regressed | None
+    iou: Tensor | None
+    """(B, P): each final box's predicted IoU."""
+
+
+class DARLossConfig(Config):
+    """The weights of Eq. 7's terms, with VoteNet's common factor of 10."""
+
+    box: NonNegativeFloat = 10.0
+    distribution_focal: NonNegativeFloat = 2.5
+    iou: NonNegativeFloat = 10.0
+    beta: NonNegativeFloat = 1.0
+    """Where the smooth L1 of the box and IoU terms turns linear."""
+
+
+class DAR(nn.Module):
+    """Refines proposals and scores them. Each of its three parts may be left out."""
+
+    def __init__(
+        self,
+        encoder: ScaleAdaptiveEncoder | None,
+        regression: Regression | None,
+        quality: QualityEstimator | None,
+        code: OffsetCode,
+        auxiliary: bool = False,
+        weights: DARLossConfig | None = None,
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.regression = regression
+        self.quality = quality
+        self.code = code
+        self.auxiliary = auxiliary
+        self.weights = weights or DARLossConfig()
+
+    def forward(self, seeds: PointSet, proposals: Proposals) -> Refinement:
+        proposals = replace(proposals, boxes=proposals.boxes.detach(), anchors=proposals.anchors.detach())
+        features = proposals.features
+        if self.encoder is not None:
+            features = torch.cat([self.encoder(seeds, proposals.boxes), features], dim=-1)
+        regressed = None if self.regression is None else self.regression(features)
+        distributions = None if regressed is None else regressed.distributions
+        iou = None if self.quality is None else self.quality(features, distributions)
+        return Refinement(proposals, regressed, iou)
+
+    def decode(self, refinement: Refinement) -> Proposals:
+        refined = refinement.proposals
+        if refinement.regressed is not None:
+            offsets = refinement.regressed.offsets
+            refined = replace(refined, boxes=self.code.decode(pad(offsets, (0, 7 - offsets.shape[2])), refined))
+        if refinement.iou is not None:
+            refined = replace(refined, confidence=refined.confidence * refinement.iou)  # Eq. 5
+        return refined
+
+    def loss(self, refinement: Refinement, assignment: Assignment, targets: Targets) -> LossTerms:
+        """Eq. 7."""
+        terms, weights, positive = {}, self.weights, assignment.positive
+        if refinement.regressed is not None:
+            offsets, distributions = refinement.regressed.offsets, refinement.regressed.distributions
+            wanted = self.code.encode(assignment.boxes, refinement.proposals)[..., : offsets.shape[2]]
+            if distributions is not None:
+                wanted = wanted.clamp(distributions.positions[:, 0], distributions.positions[:, -1])
+                focal = losses.distribution_focal_loss(distributions.logits, distributions.positions, wanted, positive)
+                terms["distribution_focal"] = weights.distribution_focal * focal
+            terms["refined_box"] = weights.box * losses.regression_loss(offsets, wanted, positive, weights.beta)
+        if refinement.iou is not None:
+            boxes = self.decode(refinement).boxes
+            terms["iou"] = weights.iou * losses.iou_prediction_loss(refinement.iou, boxes, targets, weights.beta)
+        return terms
+
+
+class DARConfig(Config):
+    """The defaults are the paper's full module."""
+
+    encoder: ScaleAdaptiveEncoderConfig | None = ScaleAdaptiveEncoderConfig()
+    """Without it, the other parts see the cluster's features alone."""
+    regression: RegressionConfig | None = DistributionRegressionConfig()
+    """Without it, boxes stay as the first stage gave them."""
+    quality: QualityEstimatorConfig | None = QualityEstimatorConfig()
+    """Without it, the score is objectness alone."""
+    offsets_from: Literal["cluster", "proposal"] = "cluster"
+    auxiliary: bool = False
+    """Train the module, for what it teaches the first stage, but leave it out of prediction."""
+    loss: DARLossConfig = DARLossConfig()
+
+    def build(self, seed_channels: int, proposal_channels: int, task: Task) -> DAR:
+        encoder = self.encoder.build(seed_channels, task) if self.encoder else None
+        channels = proposal_channels + (encoder.out_channels if encoder else 0)
+        variables = 7 if task.oriented else 6
+        joint = self.regression is not None and self.regression.gives_distributions()
+        return DAR(
+            encoder=encoder,
+            regression=self.regression.build(channels, variables) if self.regression else None,
+            quality=self.quality.build(channels, variables, joint) if self.quality else None,
+            code=ClusterOffsets() if self.offsets_from == "cluster" else ProposalOffsets(),
+            auxiliary=self.auxiliary,
+            weights=self.loss,
+        )
+
+    @model_validator(mode="after")
+    def _predicts_something(self) -> Self:
+        if self.regression is None and self.quality is None:
+            raise ValueError("regression and quality are both None, which leaves nothing to predict")
+        return self

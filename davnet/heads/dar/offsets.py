@@ -1,0 +1,66 @@
+"""Boxes as normalised offsets (B, P, 7) from proposals: three for the centre, three sizes, and the heading.
+
+A box turned by π is the same box, and an expectation over angles breaks where they wrap. So the heading is
+always a residual from the proposal's, folded to the smallest turn that gives the box.
+"""
+
+import math
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from davnet.boxes import join, rotate, split, wrap_angle
+from davnet.heads.box_code import SMALLEST_SIZE, decode_size, encode_size
+from davnet.structures import Proposals
+
+
+class OffsetCode(Protocol):
+    def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor: ...
+
+    def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor: ...
+
+
+class ClusterOffsets:
+    """Eq. 4: the centre from the vote cluster and the size from its prior, both in units of that prior."""
+
+    def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
+        centres, sizes, yaw = split(boxes)
+        return join(
+            (centres - proposals.anchors) / self._centre_units(proposals),
+            encode_size(sizes, proposals.size_priors),
+            wrap_angle(yaw - proposals.boxes[..., 6], math.pi) / math.pi,
+        )
+
+    def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
+        shift, stretch, turn = split(offsets)
+        return join(
+            proposals.anchors + shift * self._centre_units(proposals),
+            decode_size(stretch, proposals.size_priors),
+            wrap_angle(proposals.boxes[..., 6] + turn * math.pi),
+        )
+
+    @staticmethod
+    def _centre_units(proposals: Proposals) -> Tensor:
+        dx, dy, dz = proposals.size_priors.unbind(-1)
+        return torch.stack([dx.maximum(dy), dx.maximum(dy), dz], dim=-1)
+
+
+class ProposalOffsets:
+    """Corrections along the proposal's own axes and in units of its size: the frame of the encoder's grid."""
+
+    def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
+        (centres, sizes, yaw), (origins, units, heading) = split(boxes), split(proposals.boxes)
+        # A quarter turn with length and width exchanged is the same box too.
+        crosswise = wrap_angle(yaw - heading, math.pi).abs() > math.pi / 4
+        dx, dy, dz = sizes.unbind(-1)
+        sizes = torch.where(crosswise[..., None], torch.stack([dy, dx, dz], dim=-1), sizes)
+        return join(
+            rotate(centres - origins, -heading) / units,
+            (sizes / units).clamp(min=SMALLEST_SIZE).log(),
+            wrap_angle(yaw - heading, math.pi / 2),
+        )
+
+    def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
+        (shift, stretch, turn), (origins, units, heading) = split(offsets), split(proposals.boxes)
+        return join(origins + rotate(shift * units, heading), units * stretch.exp(), wrap_angle(heading + turn))

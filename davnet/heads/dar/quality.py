@@ -1,0 +1,54 @@
+"""The joint localisation quality estimator (JLQE)."""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from davnet.config import Config
+from davnet.heads.dar.regression import Distributions
+from davnet.layers import SharedMLP
+
+TOP = 4
+
+
+def distribution_statistics(distributions: Distributions, standard_deviation: bool = True) -> Tensor:
+    """How sharp each distribution is, as (B, P, V, 6): its top four probabilities, their mean, and their spread.
+
+    The spread is the standard deviation of those four positions. It tells one peak from two of equal height
+    (the paper's Figure 6), and is left out if ``standard_deviation`` is false.
+    """
+    top, where = distributions.probabilities().topk(TOP, dim=-1)
+    statistics = [top, top.mean(dim=-1, keepdim=True)]
+    if standard_deviation:
+        positions = distributions.positions.expand_as(distributions.logits).gather(-1, where)
+        statistics.append(positions.std(dim=-1, correction=0, keepdim=True))
+    return torch.cat(statistics, dim=-1)
+
+
+class QualityEstimator(nn.Module):
+    """Predicts each box's IoU from its features and, if ``joint``, the statistics of its distributions."""
+
+    def __init__(
+        self, channels: int, variables: int, hidden: int = 64, joint: bool = True, standard_deviation: bool = True
+    ) -> None:
+        super().__init__()
+        self.standard_deviation = standard_deviation
+        width = variables * (TOP + 1 + standard_deviation)
+        self.project = SharedMLP(channels, [width])
+        self.output = nn.Sequential(nn.Linear(width * (1 + joint), hidden), nn.ReLU(), nn.Linear(hidden, 1))
+
+    def forward(self, features: Tensor, distributions: Distributions | None = None) -> Tensor:
+        """(B, P) from 0 to 1, for ``features`` (B, P, C)."""
+        evidence = self.project(features)
+        if distributions is not None:
+            statistics = distribution_statistics(distributions, self.standard_deviation)
+            evidence = torch.cat([evidence, statistics.flatten(2)], dim=-1)
+        return torch.sigmoid(self.output(evidence)[..., 0])
+
+
+class QualityEstimatorConfig(Config):
+    hidden: PositiveInt = 64
+    standard_deviation: bool = True
+
+    def build(self, channels: int, variables: int, joint: bool) -> QualityEstimator:
+        return QualityEstimator(channels, variables, self.hidden, joint, self.standard_deviation)

@@ -1,0 +1,47 @@
+from pydantic import PositiveFloat, PositiveInt
+from torch import nn
+
+from davnet import ops
+from davnet.config import Config
+from davnet.layers.mlp import Widths
+from davnet.layers.pooling import BallPooling
+from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
+from davnet.structures import PointSet
+from davnet.task import Task
+
+
+class SetAbstraction(nn.Module):
+    """Keeps ``count`` points, and gives each a summary of its neighbourhood."""
+
+    def __init__(self, sampler: Sampler, count: int, pooling: BallPooling) -> None:
+        super().__init__()
+        self.sampler = sampler
+        self.count = count
+        self.pooling = pooling
+        self.out_channels = pooling.out_channels
+
+    def forward(self, points: PointSet, choose_from: PointSet | None = None) -> PointSet:
+        """The sampler looks at ``choose_from`` if given: other positions for the same points."""
+        kept = self.sampler(choose_from or points, self.count)
+        centres = ops.group(points.xyz, kept.indices)
+        return PointSet(
+            xyz=centres,
+            features=self.pooling(points.xyz, points.features, centres),
+            source=points.source.gather(1, kept.indices),
+            farthest_first=kept.farthest_first and choose_from is None,
+        )
+
+
+class SetAbstractionConfig(Config):
+    count: PositiveInt
+    """Points kept."""
+    radius: PositiveFloat
+    """Of each neighbourhood, in metres."""
+    neighbours: PositiveInt
+    """The most points that a neighbourhood holds."""
+    widths: Widths
+    sampler: SamplerConfig = FarthestPointSamplerConfig()
+
+    def build(self, channels: int, task: Task) -> SetAbstraction:
+        pooling = BallPooling(channels, self.radius, self.neighbours, self.widths)
+        return SetAbstraction(self.sampler.build(channels, task), self.count, pooling)

@@ -1,0 +1,36 @@
+"""The terms that heads build their losses from. Each is a mean across the batch."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from davnet.losses.masks import masked_mean, squared_centre_distances
+from davnet.structures import Assignment, Targets
+
+
+def classification_loss(logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:
+    """Cross-entropy of ``logits`` (B, P, classes) with ``labels`` (B, P), where ``mask`` (B, P) holds."""
+    return masked_mean(_cross_entropy(logits, labels), mask)
+
+
+def regression_loss(values: Tensor, wanted: Tensor, mask: Tensor, beta: float = 1.0) -> Tensor:
+    """Smooth L1 between (B, P, V) tensors, averaged over V, where ``mask`` (B, P) holds."""
+    return masked_mean(smooth_l1_loss(values, wanted, reduction="none", beta=beta).mean(dim=-1), mask)
+
+
+def objectness_loss(logits: Tensor, assignment: Assignment, object_weight: float = 0.8) -> Tensor:
+    """Cross-entropy of ``logits`` (B, P, 2), background then object. Background weighs 1 - object_weight."""
+    weights = torch.where(assignment.positive, object_weight, 1 - object_weight)
+    errors = weights * _cross_entropy(logits, assignment.positive.long())
+    return masked_mean(errors, assignment.positive | assignment.negative)
+
+
+def centre_loss(centres: Tensor, targets: Targets, positive: Tensor) -> Tensor:
+    """Squared metres from each positive of ``centres`` (B, P, 3) to the nearest box, and from each box back."""
+    distances = squared_centre_distances(centres, targets)
+    to_boxes, to_proposals = distances.min(dim=2).values, distances.min(dim=1).values
+    return masked_mean(to_boxes, positive) + masked_mean(to_proposals, targets.real)
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return -logits.log_softmax(dim=-1).gather(-1, labels[..., None])[..., 0]

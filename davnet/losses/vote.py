@@ -1,0 +1,68 @@
+from abc import ABC, abstractmethod
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+from torch.nn.functional import smooth_l1_loss
+
+from davnet import ops
+from davnet.boxes import enlarge
+from davnet.config import ComponentConfig
+from davnet.losses.masks import masked_mean
+from davnet.structures import LossTerms, PointSet, Targets, Votes
+from davnet.task import Task
+
+
+class VoteLoss(nn.Module, ABC):
+    @abstractmethod
+    def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
+        """``points`` is the network's input, which ``targets.instances`` describes."""
+
+
+class VoteLossConfig(ComponentConfig):
+    @abstractmethod
+    def build(self, task: Task) -> VoteLoss: ...
+
+
+class NearestCentreLoss(VoteLoss):
+    """Pulls each seed on an object to that object's centre. In several boxes, the nearest centre counts."""
+
+    def __init__(self, weight: float = 1.0, beta: float = 0.0, margin: float = 0.0, scale: float = 1.0) -> None:
+        super().__init__()
+        self.weight = weight
+        self.beta = beta
+        self.margin = margin
+        self.scale = scale
+
+    def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
+        if targets.instances is None:
+            centres = targets.boxes[:, None, :, :3]
+            owned = ops.points_in_boxes(votes.seeds.xyz, enlarge(targets.boxes, self.margin))
+            owned = owned & targets.real[:, None]
+        else:
+            instance = targets.instances.gather(1, votes.seeds.source)[..., None]
+            centres = ops.group(instance_midpoints(points.xyz, targets.instances), instance)
+            owned = instance >= 0
+        miss = (votes.xyz[:, :, None] - centres) / self.scale
+        errors = smooth_l1_loss(miss, torch.zeros_like(miss), reduction="none", beta=self.beta).sum(dim=-1)
+        nearest = torch.where(owned, errors, torch.inf).min(dim=2).values
+        return {"vote": self.weight * masked_mean(nearest, owned.any(dim=2))}
+
+
+class NearestCentreLossConfig(VoteLossConfig):
+    weight: NonNegativeFloat = 10.0
+    beta: NonNegativeFloat = 0.0
+    """Where smooth L1 turns linear, in units of the task's scale. 0 is plain L1."""
+    margin: NonNegativeFloat = 0.0
+    """How far outside a box, in metres, a seed still belongs to it."""
+
+    def build(self, task: Task) -> NearestCentreLoss:
+        return NearestCentreLoss(self.weight, self.beta, self.margin, task.scale)
+
+
+def instance_midpoints(xyz: Tensor, instances: Tensor) -> Tensor:
+    """(B, N, 3): row i is the middle of the bounds of the points ``xyz`` (B, N, 3) whose instance is i."""
+    rows = (instances + 1)[..., None].expand_as(xyz)
+    table = xyz.new_zeros((xyz.shape[0], xyz.shape[1] + 1, 3))
+    low, high = (table.scatter_reduce(1, rows, xyz, end, include_self=False) for end in ("amin", "amax"))
+    return ((low + high) / 2)[:, 1:]

@@ -1,0 +1,33 @@
+"""Calls into the C++ kernels of ``csrc/cpu``."""
+
+import functools
+import importlib
+import warnings
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@functools.cache
+def extension() -> ModuleType | None:
+    try:
+        return importlib.import_module("_davnet_cpu")
+    except ImportError as error:
+        warnings.warn(
+            f"davnet's C++ kernels did not load ({error}), so the much slower torch reference operators run "
+            "instead. Install a C++20 compiler, then install davnet again with 'pip install -v' to see the build.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return None
+
+
+def handles(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.float64) and extension() is not None
+
+
+def run(kernel: str, *arguments: Any) -> None:
+    arrays = [each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments]
+    getattr(extension(), kernel)(*arrays, torch.get_num_threads())

@@ -1,0 +1,78 @@
+"""Gathering features by index. Features are channels-last, and an index of -1 is padding that gives zeros."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from davnet.ops.checks import check_indices, check_shapes, check_tensor
+from davnet.ops.dispatch import operator
+from davnet.ops.reference import grouping as reference
+
+
+def group(features: Tensor, indices: Tensor) -> Tensor:
+    """The rows of ``features`` (B, N, C) at ``indices`` (B, ...), as (B, ..., C)."""
+    check_tensor("indices", indices)
+    if indices.dim() < 2:
+        raise ValueError(f"indices must have shape (B, M) or (B, M, K), got {tuple(indices.shape)}")
+    rows = _gather_rows(features, indices.flatten(1)[..., None], None)
+    return rows.view(*indices.shape, features.shape[-1])
+
+
+def interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
+    """Sums (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), times ``weights``."""
+    return _gather_rows(features, indices, weights)
+
+
+def inverse_distance_weights(distances: Tensor) -> Tensor:
+    """PointNet++'s interpolation weights for the ``distances`` (..., K) that `knn` gives. They sum to 1."""
+    closeness = (distances + 1e-8).reciprocal()
+    return closeness / closeness.sum(dim=-1, keepdim=True)
+
+
+def _check_links(name: str, rows: Tensor, pattern: str, indices: Tensor, weights: Tensor | None) -> None:
+    weighted = {} if weights is None else {"weights": (weights, "B M K")}
+    check_shapes(**{name: (rows, pattern)}, indices=(indices, "B M K"), **weighted)
+    check_indices("indices", indices)
+    if not rows.is_floating_point():
+        raise TypeError(f"{name} must be floating point, got {rows.dtype}")
+    if weights is not None and weights.dtype != rows.dtype:
+        raise TypeError(f"weights must be {rows.dtype}, like the {name}, got {weights.dtype}")
+
+
+@operator(reference.gather_rows)
+def _gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
+    _check_links("features", features, "B N C", indices, weights)
+    return features.new_empty((*indices.shape[:2], features.shape[2]))
+
+
+@operator(reference.scatter_rows)
+def _scatter_rows(values: Tensor, indices: Tensor, weights: Tensor | None, rows: int) -> Tensor:
+    _check_links("values", values, "B M C", indices, weights)
+    return values.new_empty((values.shape[0], rows, values.shape[2]))
+
+
+def _save_links(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    source, indices, weights = inputs[:3]
+    ctx.rows = source.shape[1]
+    ctx.save_for_backward(source if weights is not None and weights.requires_grad else None, indices, weights)
+
+
+def _weight_gradient(features: Tensor, indices: Tensor, values: Tensor) -> Tensor:
+    return (group(features, indices) * values[:, :, None]).sum(dim=-1)
+
+
+def _gather_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    features, indices, weights = ctx.saved_tensors
+    of_weights = None if features is None else _weight_gradient(features, indices, gradient)
+    return _scatter_rows(gradient, indices, weights, ctx.rows), None, of_weights
+
+
+def _scatter_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    values, indices, weights = ctx.saved_tensors
+    of_weights = None if values is None else _weight_gradient(gradient, indices, values)
+    return _gather_rows(gradient, indices, weights), None, of_weights, None
+
+
+torch.library.register_autograd("davnet::gather_rows", _gather_backward, setup_context=_save_links)
+torch.library.register_autograd("davnet::scatter_rows", _scatter_backward, setup_context=_save_links)

@@ -1,0 +1,79 @@
+"""Box overlap without polygon clipping.
+
+In the frame of box ``a``, clamp the outline of ``b`` to ``a``'s rectangle. The parts that were outside now
+run along the border and enclose nothing, so the clamped outline encloses exactly the shared area. Green's
+theorem gives that area as the integral of x dy, one edge at a time. No vertices are found or sorted, so
+coincident edges need no special case and the result has a gradient.
+"""
+
+import torch
+from torch import Tensor
+
+from davnet.boxes import rotate, split
+from davnet.ops.reference.chunks import in_chunks
+
+
+def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    centres, sizes, yaw = split(boxes[:, None])
+    cos, sin = yaw.double().cos().to(yaw.dtype), yaw.double().sin().to(yaw.dtype)
+    parts = []
+    for part in in_chunks(points, boxes):
+        x, y, z = (part[:, :, None] - centres).unbind(-1)
+        local = torch.stack([x * cos + y * sin, y * cos - x * sin, z], dim=-1)
+        parts.append((local.abs() <= sizes / 2).all(dim=-1))
+    return torch.cat(parts, dim=1)
+
+
+def paired_iou(a: Tensor, b: Tensor) -> Tensor:
+    (a_centre, a_size, a_yaw), (b_centre, b_size, b_yaw) = split(a), split(b)
+    a_size, b_size = a_size.clamp(min=0), b_size.clamp(min=0)
+    x, y, z = rotate(b_centre - a_centre, -a_yaw).unbind(-1)
+    (half_x, half_y, half_z), (b_half_x, b_half_y, b_half_z) = (a_size / 2).unbind(-1), (b_size / 2).unbind(-1)
+
+    cos, sin = (b_yaw - a_yaw).cos()[..., None], (b_yaw - a_yaw).sin()[..., None]
+    along = torch.stack([b_half_x, -b_half_x, -b_half_x, b_half_x], dim=-1)
+    across = torch.stack([b_half_y, b_half_y, -b_half_y, -b_half_y], dim=-1)
+    corner_x, corner_y = x[..., None] + along * cos - across * sin, y[..., None] + along * sin + across * cos
+    area = _clamped_outline_area(corner_x, corner_y, half_x[..., None], half_y[..., None])
+    height = half_z.minimum(z + b_half_z) - (-half_z).maximum(z - b_half_z)
+
+    a_footprint, b_footprint = 4 * half_x * half_y, 4 * b_half_x * b_half_y
+    rounding = 4 * torch.finfo(a.dtype).eps * a_footprint
+    overlap = (area > rounding) & (height > 0) & (a_footprint > 0) & (b_footprint > 0)
+    shared = torch.where(overlap, area * height, 0)
+    union = a_footprint * a_size[..., 2] + b_footprint * b_size[..., 2] - shared
+    return shared / torch.where(overlap, union, 1)
+
+
+def _clamped_outline_area(x0: Tensor, y0: Tensor, half_x: Tensor, half_y: Tensor) -> Tensor:
+    """The area inside counter-clockwise corners ``x0``, ``y0`` (..., 4) and within the centred rectangle."""
+    x1, y1 = x0.roll(-1, dims=-1), y0.roll(-1, dims=-1)
+    negligible = torch.finfo(x0.dtype).eps * (half_x + half_y)
+
+    # Only the stretch of an edge between the rectangle's lower and upper sides has any dy.
+    enter_y, leave_y = y0.clamp(-half_y, half_y), y1.clamp(-half_y, half_y)
+    enter_x = x0 + (x1 - x0) * _ratio(enter_y - y0, y1 - y0, negligible, otherwise=0).clamp(0, 1)
+    leave_x = x0 + (x1 - x0) * _ratio(leave_y - y0, y1 - y0, negligible, otherwise=1).clamp(0, 1)
+
+    # Along that stretch, the clamped x rests at `first`, moves steadily to `last`, and rests there.
+    first, last = enter_x.clamp(-half_x, half_x), leave_x.clamp(-half_x, half_x)
+    share_inside = _ratio(last - first, leave_x - enter_x, negligible, otherwise=0)
+    mean_x = (first + last + share_inside * ((enter_x - first) + (leave_x - last))) / 2
+    return (mean_x * (leave_y - enter_y)).sum(dim=-1)
+
+
+def _ratio(part: Tensor, whole: Tensor, negligible: Tensor, otherwise: float) -> Tensor:
+    usable = whole.abs() > negligible
+    return torch.where(usable, part / torch.where(usable, whole, 1), otherwise)
+
+
+def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
+    return torch.cat([paired_iou(part[:, :, None], b[:, None]) for part in in_chunks(a, b)], dim=1)
+
+
+def suppress(boxes: Tensor, groups: Tensor, threshold: float) -> Tensor:
+    keep = torch.ones_like(groups, dtype=torch.bool)
+    for i in range(len(boxes) - 1):
+        clashes = (paired_iou(boxes[i], boxes[i + 1 :]) > threshold) & (groups[i + 1 :] == groups[i])
+        keep[i + 1 :] &= ~(clashes & keep[i])
+    return keep

@@ -1,0 +1,23 @@
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+# Both functions keep a spare row in front of each scene, which is where an index of -1 points.
+
+
+def gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
+    scenes = torch.arange(len(features), device=features.device)[:, None, None]
+    rows = pad(features, (0, 0, 1, 0))[scenes, indices.clamp(min=-1) + 1]
+    if weights is not None:
+        rows = rows * weights.masked_fill(indices < 0, 0)[..., None]
+    return rows.sum(dim=2).to(features.dtype)
+
+
+def scatter_rows(values: Tensor, indices: Tensor, weights: Tensor | None, rows: int) -> Tensor:
+    shares = values[:, :, None].expand(-1, -1, indices.shape[2], -1)
+    if weights is not None:
+        shares = shares * weights[..., None]
+    shares = shares.flatten(1, 2).to(torch.promote_types(values.dtype, torch.float32))
+    targets = (indices.clamp(min=-1) + 1).flatten(1)[..., None].expand_as(shares)
+    sums = shares.new_zeros((len(values), rows + 1, values.shape[2])).scatter_add(1, targets, shares)
+    return sums[:, 1:].to(values.dtype).clone(memory_format=torch.contiguous_format)

@@ -1,0 +1,57 @@
+"""Recipes: functions that return a model, its augmentation and its schedule as one typed config."""
+
+from collections.abc import Callable
+
+from davnet.data import DataSource, as_scenes, derive_task
+from davnet.errors import InputError
+from davnet.recipes.ablations import ablations
+from davnet.recipes.automatic import auto
+from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
+from davnet.recipes.recipe import Recipe
+from davnet.recipes.schedule import OneCycle, Schedule, StepDecay
+
+__all__ = [
+    "OneCycle",
+    "Recipe",
+    "Schedule",
+    "StepDecay",
+    "ablations",
+    "auto",
+    "davnet_scannet",
+    "davnet_sunrgbd",
+    "get",
+    "names",
+    "votenet_scannet",
+    "votenet_sunrgbd",
+]
+
+_PUBLISHED: dict[str, Callable[[], Recipe]] = {
+    "davnet-scannet": davnet_scannet,
+    "davnet-sunrgbd": davnet_sunrgbd,
+    "votenet-scannet": votenet_scannet,
+    "votenet-sunrgbd": votenet_sunrgbd,
+}
+
+
+def names() -> list[str]:
+    return ["auto", *_PUBLISHED]
+
+
+def get(name: str, data: DataSource | None = None, minutes: float | None = None) -> Recipe:
+    """The recipe that the command line calls ``name``.
+
+    ``auto`` is derived from ``data`` and sized for ``minutes``. A published recipe takes its classes and their
+    sizes from ``data`` if that has classes which the benchmark lacks.
+    """
+    if name not in names():
+        raise InputError(f"there is no recipe {name!r}; choose one of {', '.join(names())}")
+    if name == "auto":
+        if data is None:
+            raise InputError("the recipe 'auto' is derived from a data set, and none was given")
+        return auto(data, minutes)
+    recipe = _PUBLISHED[name]()
+    if data is not None:
+        found = derive_task(as_scenes(data))
+        if not {name.casefold() for name in found.names} <= set(recipe.model.task.names):
+            recipe = recipe.replace({"model.task.classes": found.classes, "model.task.oriented": found.oriented})
+    return recipe.replace({"schedule.minutes": minutes})

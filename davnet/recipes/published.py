@@ -1,0 +1,54 @@
+"""VoteNet and DAVNet as their papers train them. The components' defaults are the published layers."""
+
+import math
+
+from davnet.data import Augmentation, PreprocessingConfig, scannet, sunrgbd
+from davnet.detector import DetectorConfig
+from davnet.heads import DARConfig, DistributionRegressionConfig
+from davnet.postprocessing import VOTENET_PROTOCOL
+from davnet.recipes.recipe import Recipe
+from davnet.recipes.schedule import Schedule, StepDecay
+
+_VOTENET_SCHEDULE = Schedule(
+    batch_size=8,
+    epochs=180,
+    learning_rate=0.001,
+    decay=StepDecay(at_epochs=(80, 120, 160)),
+    halve_norm_momentum_every=20,
+)
+
+
+def votenet_sunrgbd() -> Recipe:
+    return Recipe(
+        name="votenet-sunrgbd",
+        model=DetectorConfig(task=sunrgbd.TASK, protocol=VOTENET_PROTOCOL),
+        augmentation=Augmentation(flip_x=True, rotation=math.radians(30), scale=(0.85, 1.15)),
+        schedule=_VOTENET_SCHEDULE,
+    )
+
+
+def votenet_scannet() -> Recipe:
+    preprocessing = PreprocessingConfig(points=40_000)
+    return Recipe(
+        name="votenet-scannet",
+        model=DetectorConfig(task=scannet.TASK, preprocessing=preprocessing, protocol=VOTENET_PROTOCOL),
+        augmentation=Augmentation(flip_x=True, flip_y=True, rotation=math.radians(5)),
+        schedule=_VOTENET_SCHEDULE,
+    )
+
+
+def davnet_sunrgbd() -> Recipe:
+    return votenet_sunrgbd().replace(
+        {"model.refiner": DARConfig(), "model.vote_loss.beta": 1.0},
+        name="davnet-sunrgbd",
+        schedule=_VOTENET_SCHEDULE.replace(epochs=200, decay=StepDecay(at_epochs=(120, 160, 180))),
+    )
+
+
+def davnet_scannet() -> Recipe:
+    refiner = DARConfig(regression=DistributionRegressionConfig(size_range=(-1.0, 2.0)))
+    return votenet_scannet().replace(
+        {"model.refiner": refiner, "model.vote_loss.beta": 1.0},
+        name="davnet-scannet",
+        schedule=_VOTENET_SCHEDULE.replace(learning_rate=0.01, decay=StepDecay(at_epochs=(120, 160))),
+    )

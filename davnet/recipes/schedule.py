@@ -1,0 +1,66 @@
+"""How long to train, and how the optimiser's settings change meanwhile."""
+
+import math
+from abc import abstractmethod
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from davnet.config import ComponentConfig, Config
+
+
+class Decay(ComponentConfig):
+    @abstractmethod
+    def factor(self, epoch: float, epochs: int) -> float:
+        """What multiplies the learning rate at ``epoch`` of ``epochs``."""
+
+
+class StepDecay(Decay):
+    at_epochs: tuple[PositiveInt, ...]
+    by: PositiveFloat = 0.1
+
+    def factor(self, epoch: float, epochs: int) -> float:
+        return self.by ** sum(epoch >= milestone for milestone in self.at_epochs)
+
+
+class OneCycle(Decay):
+    """Rises from a tenth of the rate, then falls along a cosine to zero."""
+
+    warm_up: float = Field(default=0.1, gt=0, lt=1)
+    """The share of the run spent rising."""
+
+    def factor(self, epoch: float, epochs: int) -> float:
+        progress = epoch / epochs
+        if progress < self.warm_up:
+            return 0.1 + 0.9 * progress / self.warm_up
+        return (1 + math.cos(math.pi * (progress - self.warm_up) / (1 - self.warm_up))) / 2
+
+
+class Schedule(Config):
+    """Training uses AdamW, which is Adam when ``weight_decay`` is 0.
+
+    The run lasts ``steps`` if that is set, else ``minutes``, else ``epochs``. The first two stretch or shrink the
+    whole schedule, so a decay at epoch 90 of 180 still comes half way.
+    """
+
+    batch_size: PositiveInt = 8
+    epochs: PositiveInt = 180
+    steps: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    learning_rate: PositiveFloat = 0.001
+    decay: Decay = OneCycle()
+    weight_decay: NonNegativeFloat = 0.0
+    gradient_clip: PositiveFloat | None = None
+    """The largest norm of all gradients together."""
+    halve_norm_momentum_every: PositiveInt | None = None
+    """In epochs: batch norm's momentum falls from 0.5 to 0.001, as in VoteNet. If None, it stays 0.1."""
+
+    def learning_rate_at(self, step: int) -> float:
+        return self.learning_rate * self.decay.factor(self._epoch_at(step), self.epochs)
+
+    def norm_momentum_at(self, step: int) -> float:
+        if self.halve_norm_momentum_every is None:
+            return 0.1
+        return max(0.5 * math.pow(0.5, self._epoch_at(step) // self.halve_norm_momentum_every), 0.001)
+
+    def _epoch_at(self, step: int) -> float:
+        return step * self.epochs / (self.steps or math.inf)

@@ -1,0 +1,24 @@
+import torch
+
+from davnet import ops
+from davnet.samplers.base import Sampler, SamplerConfig, Selection
+from davnet.structures import PointSet
+from davnet.task import Task
+
+
+class FarthestPointSampler(Sampler):
+    """D-FPS: spreads the kept points evenly through space."""
+
+    def forward(self, points: PointSet, count: int) -> Selection:
+        scenes, available, _ = points.xyz.shape
+        if points.farthest_first and count <= available:
+            # Sampling such a set again would only retrace it.
+            indices = torch.arange(count, device=points.xyz.device).expand(scenes, count)
+        else:
+            indices = ops.farthest_point_sample(points.xyz.detach(), count)
+        return Selection(indices, farthest_first=True)
+
+
+class FarthestPointSamplerConfig(SamplerConfig):
+    def build(self, channels: int, task: Task) -> FarthestPointSampler:
+        return FarthestPointSampler()

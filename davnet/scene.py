@@ -1,0 +1,134 @@
+"""Scans, labels and results as users hold them: NumPy arrays in metres, in the scan's own frame."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from davnet.errors import InputError
+from davnet.files import PathLike
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class PointCloud:
+    xyz: Floats
+    """(N, 3), all finite."""
+    colour: NDArray[np.float32] | None = None
+    """(N, 3): red, green and blue from 0 to 1."""
+    intensity: NDArray[np.float32] | None = None
+    """(N,)"""
+    instances: Integers | None = None
+    """(N,): where points are labelled, a number for each object; -1 off objects."""
+    dropped: int = 0
+    """How many points were left out for not being finite."""
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    @classmethod
+    def from_array(cls, array: ArrayLike, source: str = "points", instances: Integers | None = None) -> Self:
+        """From rows of x y z, then intensity if there are four columns, or colour if there are six."""
+        rows = _as_floats(array, source)
+        if rows.size == 0:
+            rows = np.empty((0, 3))
+        if rows.ndim != 2 or rows.shape[1] < 3:
+            raise InputError(f"{source}: expected one row of x y z for each point, got shape {rows.shape}")
+        if rows.shape[0] <= 6 and rows.shape[1] > 64:
+            raise InputError(f"{source}: shape {rows.shape} has a column for each point; transpose it")
+        rows = rows if rows.shape[1] in (4, 6) else rows[:, :3]
+
+        dropped = 0
+        if not np.isfinite(rows).all():
+            finite = np.isfinite(rows[:, :3]).all(axis=1)
+            dropped = len(rows) - int(finite.sum())
+            rows = np.nan_to_num(rows[finite], posinf=0, neginf=0)
+            instances = None if instances is None else instances[finite]
+        if dropped:
+            warnings.warn(f"{source}: dropped {dropped} points that are not finite", stacklevel=2)
+
+        colour = rows[:, 3:].astype(np.float32) if rows.shape[1] == 6 else None
+        if colour is not None and colour.max(initial=0) > 1:
+            colour /= 255
+        intensity = rows[:, 3].astype(np.float32) if rows.shape[1] == 4 else None
+        return cls(np.ascontiguousarray(rows[:, :3]), colour, intensity, instances, dropped)
+
+
+Scan: TypeAlias = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud]
+"""Points, or the file or function to get them from when they are needed."""
+
+
+class Scene:
+    """A scan and its labelled boxes. A data set is a list of these.
+
+    ``boxes`` has rows of ``x y z dx dy dz yaw``, or of the first six for axis-aligned boxes. ``names`` gives
+    each box's class; without it they are all ``"object"``. ``id`` names the scene in messages and results.
+    """
+
+    def __init__(self, scan: Scan, boxes: ArrayLike = (), names: Sequence[str] | None = None, id: str = "") -> None:
+        self.scan = scan
+        self.id = id
+        source = f"scene {id}".strip()
+        self.boxes = checked_boxes(boxes, lambda row: f"{source}, box {row}")
+        self.names = ("object",) * len(self.boxes) if names is None else tuple(map(str, names))
+        if isinstance(names, str) or len(self.names) != len(self.boxes):
+            raise InputError(f"{source}: expected a list of {len(self.boxes)} class names, got {names!r}")
+
+    def __repr__(self) -> str:
+        return f"Scene(id={self.id!r}, names={self.names})"
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The objects found in one scan, best first."""
+
+    boxes: Floats
+    """(K, 7)"""
+    scores: Floats
+    """(K,)"""
+    labels: Integers
+    """(K,): indices into ``classes``."""
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    @property
+    def names(self) -> list[str]:
+        """Each box's class."""
+        return [self.classes[label] for label in self.labels]
+
+    def above(self, score: float) -> Self:
+        """Those that score at least ``score``."""
+        keep = self.scores >= score
+        return type(self)(self.boxes[keep], self.scores[keep], self.labels[keep], self.classes)
+
+
+def checked_boxes(boxes: ArrayLike, locate: Callable[[int], str]) -> Floats:
+    """``boxes`` as (K, 7). ``locate`` says where a row came from, for the error if it is not a box."""
+    rows = _as_floats(boxes, locate(0))
+    if rows.size == 0:
+        return np.empty((0, 7))
+    if rows.ndim != 2 or rows.shape[1] not in (6, 7):
+        raise InputError(f"{locate(0)}: expected rows of x y z dx dy dz [yaw], got shape {rows.shape}")
+    faults = {
+        "a box must be finite": ~np.isfinite(rows).all(axis=1),
+        "a box's sizes must be above zero": (rows[:, 3:6] <= 0).any(axis=1),
+    }
+    for rule, broken in faults.items():
+        if broken.any():
+            row = int(broken.argmax())
+            raise InputError(f"{locate(row)}: {rule}, got {rows[row].tolist()}")
+    return np.hstack([rows, np.zeros((len(rows), 7 - rows.shape[1]))])
+
+
+def _as_floats(array: ArrayLike, source: str) -> Floats:
+    try:
+        return np.asarray(array).astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{source}: expected an array of numbers: {error}") from error

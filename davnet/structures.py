@@ -1,0 +1,91 @@
+"""What components hand to each other.
+
+B counts scenes, N points, C channels, P proposals and K labelled boxes. Lengths are metres in the frame of
+the network's input, and boxes are ``(x, y, z, dx, dy, dz, yaw)``.
+"""
+
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import torch
+from torch import Tensor
+
+LossTerms: TypeAlias = dict[str, Tensor]
+"""Weighted scalar losses by name. Training minimises their sum."""
+
+
+@dataclass(frozen=True)
+class PointSet:
+    xyz: Tensor
+    """(B, N, 3)"""
+    features: Tensor
+    """(B, N, C)"""
+    source: Tensor
+    """(B, N): each point's index in the network's input."""
+    farthest_first: bool = False
+    """Whether the points are in the order that farthest point sampling would pick them."""
+
+    @classmethod
+    def from_input(cls, points: Tensor) -> Self:
+        """From (B, N, 3 + C): coordinates, then features."""
+        source = torch.arange(points.shape[1], device=points.device).expand(points.shape[:2])
+        return cls(points[..., :3].contiguous(), points[..., 3:], source)
+
+
+@dataclass(frozen=True)
+class Votes:
+    seeds: PointSet
+    """The N points that vote."""
+    xyz: Tensor
+    """(B, N, 3): where each seed places the centre of its object."""
+    features: Tensor
+    """(B, N, C)"""
+
+
+@dataclass(frozen=True)
+class Proposals:
+    """Candidate objects, before NMS."""
+
+    boxes: Tensor
+    """(B, P, 7)"""
+    confidence: Tensor
+    """(B, P): objectness, times predicted IoU where there is one."""
+    class_probabilities: Tensor
+    """(B, P, classes)"""
+    anchors: Tensor
+    """(B, P, 3): the centre of the vote cluster that each came from."""
+    size_priors: Tensor
+    """(B, P, 3): the predicted size template."""
+    features: Tensor
+    """(B, P, C)"""
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Labelled boxes, padded to a common K of at least 1."""
+
+    boxes: Tensor
+    """(B, K, 7); zeros in padding."""
+    labels: Tensor
+    """(B, K): class indices; -1 in padding."""
+    instances: Tensor | None = None
+    """(B, N): where points are labelled too, each input point's object as a number below N; -1 off objects."""
+
+    @property
+    def real(self) -> Tensor:
+        """(B, K): false in padding."""
+        return self.labels >= 0
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What each proposal should learn. One that is neither positive nor negative is ignored."""
+
+    boxes: Tensor
+    """(B, P, 7): finite everywhere, meaningful where positive."""
+    labels: Tensor
+    """(B, P): a valid class index everywhere, meaningful where positive."""
+    positive: Tensor
+    """(B, P), bool"""
+    negative: Tensor
+    """(B, P), bool"""
