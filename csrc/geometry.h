@@ -7,15 +7,35 @@
 
 namespace davnet {
 
-template <typename T> DAVNET_INLINE T lesser(T a, T b) { return b < a ? b : a; }
-template <typename T> DAVNET_INLINE T greater(T a, T b) { return b > a ? b : a; }
-template <typename T> DAVNET_INLINE T magnitude(T value) { return greater(value, -value); }
-template <typename T> DAVNET_INLINE T clamped(T value, T limit) { return lesser(greater(value, -limit), limit); }
-template <typename T> DAVNET_INLINE T squared_norm(T x, T y, T z) { return x * x + y * y + z * z; }
-template <typename T> DAVNET_INLINE bool is_finite(T value) { return value - value == 0; }
-template <typename T> constexpr T epsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
+template <typename T>
+DAVNET_INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+template <typename T>
+DAVNET_INLINE T greater(T a, T b) {
+  return b > a ? b : a;
+}
+template <typename T>
+DAVNET_INLINE T magnitude(T value) {
+  return greater(value, -value);
+}
+template <typename T>
+DAVNET_INLINE T clamped(T value, T limit) {
+  return lesser(greater(value, -limit), limit);
+}
+template <typename T>
+DAVNET_INLINE T squared_norm(T x, T y, T z) {
+  return x * x + y * y + z * z;
+}
+template <typename T>
+DAVNET_INLINE bool is_finite(T value) {
+  return value - value == 0;
+}
+template <typename T>
+constexpr T epsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
 
-template <typename T> struct Box {
+template <typename T>
+struct Box {
   T x, y, z, half_x, half_y, half_z, cos_yaw, sin_yaw;
 
   // Trigonometry in double rounds to the same float whichever maths library computes it.
@@ -26,8 +46,8 @@ template <typename T> struct Box {
 
   DAVNET_INLINE bool contains(T px, T py, T pz) const {
     const T dx = px - x, dy = py - y;
-    return (magnitude(dx * cos_yaw + dy * sin_yaw) <= half_x) &
-           (magnitude(dy * cos_yaw - dx * sin_yaw) <= half_y) & (magnitude(pz - z) <= half_z);
+    return (magnitude(dx * cos_yaw + dy * sin_yaw) <= half_x) & (magnitude(dy * cos_yaw - dx * sin_yaw) <= half_y) &
+           (magnitude(pz - z) <= half_z);
   }
 
   DAVNET_INLINE bool is_solid() const { return half_x > 0 && half_y > 0 && half_z > 0; }
@@ -36,7 +56,8 @@ template <typename T> struct Box {
 };
 
 // The integral of x dy along the edge (x0, y0) -> (x1, y1), once it is clamped to the rectangle.
-template <typename T> DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
+template <typename T>
+DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
   const T enter_y = clamped(y0, half_y), leave_y = clamped(y1, half_y);
   if (enter_y == leave_y) return 0;
   const T slope = (x1 - x0) / (y1 - y0);
@@ -47,7 +68,8 @@ template <typename T> DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, 
   return mean_x * (leave_y - enter_y);
 }
 
-template <typename T> DAVNET_INLINE T box_iou(const Box<T>& a, const Box<T>& b) {
+template <typename T>
+DAVNET_INLINE T box_iou(const Box<T>& a, const Box<T>& b) {
   const T dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
   const T height = lesser(a.half_z, dz + b.half_z) - greater(-a.half_z, dz - b.half_z);
   const T reach = a.half_x + a.half_y + b.half_x + b.half_y;

@@ -17,7 +17,13 @@ from davnet.scene import Detections, Scene
 
 
 def evaluate(
-    detector: Detector, data: DataSource, split: str = "val", *, batch_size: int = 1, workers: int = 0, seed: int = 0
+    detector: Detector,
+    data: DataSource,
+    split: str = "val",
+    *,
+    batch_size: int = 1,
+    workers: int = 0,
+    seed: int = 0,
 ) -> IndoorScores:
     """Score ``detector`` on scenes or on a folder's ``split``, under its benchmark's protocol if it has one."""
     scenes = as_scenes(data, split)

@@ -5,7 +5,8 @@
 
 namespace davnet {
 
-template <typename T> std::vector<Box<T>> read_boxes(const T* rows, int64_t count) {
+template <typename T>
+std::vector<Box<T>> read_boxes(const T* rows, int64_t count) {
   std::vector<Box<T>> boxes(count);
   for (int64_t i = 0; i < count; ++i) boxes[i] = Box<T>::from_row(rows + 7 * i);
   return boxes;
@@ -36,14 +37,15 @@ void points_in_boxes(const T* points, const T* rows, int64_t scenes, int64_t cou
   parallel_for(scenes * blocks, grain_for(kPointBlock * box_count), threads, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
       const int64_t scene = block / blocks, offset = block % blocks * kPointBlock, first = scene * count + offset;
-      mark_inside(points + 3 * first, int(std::min<int64_t>(kPointBlock, count - offset)), boxes.data() + scene * box_count,
-                  box_count, inside + first * box_count);
+      mark_inside(points + 3 * first, int(std::min<int64_t>(kPointBlock, count - offset)),
+                  boxes.data() + scene * box_count, box_count, inside + first * box_count);
     }
   });
 }
 
 template <typename T>
-void pairwise_iou(const T* a_rows, const T* b_rows, int64_t scenes, int64_t a_count, int64_t b_count, T* iou, int threads) {
+void pairwise_iou(const T* a_rows, const T* b_rows, int64_t scenes, int64_t a_count, int64_t b_count, T* iou,
+                  int threads) {
   const auto b = read_boxes(b_rows, scenes * b_count);
   parallel_for(scenes * a_count, grain_for(8 * b_count), threads, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -54,7 +56,8 @@ void pairwise_iou(const T* a_rows, const T* b_rows, int64_t scenes, int64_t a_co
 }
 
 // Greedy NMS over boxes that are sorted best first. Only boxes of one group suppress each other.
-template <typename T> void suppress(const T* rows, const int64_t* groups, int64_t count, T threshold, bool* keep) {
+template <typename T>
+void suppress(const T* rows, const int64_t* groups, int64_t count, T threshold, bool* keep) {
   const auto boxes = read_boxes(rows, count);
   const KdTree<T> centres(rows, count, 7, 64);
   const auto radius = [](const Box<T>& box) { return std::sqrt(squared_norm(box.half_x, box.half_y, box.half_z)); };

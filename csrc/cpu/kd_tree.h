@@ -10,11 +10,16 @@
 
 namespace davnet {
 
-template <typename T> constexpr T infinity = std::numeric_limits<T>::infinity();
-template <typename T> bool is_finite_point(const T* p) { return is_finite(p[0]) && is_finite(p[1]) && is_finite(p[2]); }
+template <typename T>
+constexpr T infinity = std::numeric_limits<T>::infinity();
+template <typename T>
+bool is_finite_point(const T* p) {
+  return is_finite(p[0]) && is_finite(p[1]) && is_finite(p[2]);
+}
 
 // Holds the finite points, one array an axis. Each leaf is padded to whole SIMD vectors with points at infinity.
-template <typename T> class KdTree {
+template <typename T>
+class KdTree {
  public:
   static constexpr int kLanes = 8, kMaxLeaf = 256;
 
@@ -57,7 +62,8 @@ template <typename T> class KdTree {
   }
 
   // Calls visit(index) for every point closer to `centre` than the radius, in no particular order.
-  template <typename Visit> void visit_ball(const T* centre, T squared_radius, const Visit& visit, int32_t at = 0) const {
+  template <typename Visit>
+  void visit_ball(const T* centre, T squared_radius, const Visit& visit, int32_t at = 0) const {
     const Node& node = nodes[at];
     if (!(node.squared_gap(centre) < squared_radius)) return;
     if (node.right) {

@@ -7,53 +7,99 @@
 #include "boxes.h"
 #include "grouping.h"
 #include "neighbours.h"
+#include "normalisation.h"
 #include "sampling.h"
 
 namespace nb = nanobind;
 
 namespace davnet {
 
-template <typename T, int Dims> using Out = nb::ndarray<T, nb::ndim<Dims>, nb::c_contig, nb::device::cpu>;
-template <typename T, int Dims> using In = Out<const T, Dims>;
+template <typename T, int Dims>
+using Out = nb::ndarray<T, nb::ndim<Dims>, nb::c_contig, nb::device::cpu>;
+template <typename T, int Dims>
+using In = Out<const T, Dims>;
 
 // Implicit conversion is off: it would write the results into a temporary copy.
-template <typename... Arguments> void bind(nb::module_& module, const char* name, void (*kernel)(Arguments...)) {
-  module.def(name, kernel, nb::call_guard<nb::gil_scoped_release>(), (void(sizeof(Arguments)), nb::arg().noconvert())...);
+template <typename... Arguments>
+void bind(nb::module_& module, const char* name, void (*kernel)(Arguments...)) {
+  module.def(name, kernel, nb::call_guard<nb::gil_scoped_release>(),
+             (void(sizeof(Arguments)), nb::arg().noconvert())...);
 }
 
 template <typename T>
 Links<T> links_of(const In<int64_t, 3>& indices, const std::optional<In<T, 3>>& weights, size_t rows, size_t channels) {
   const int64_t* shape = indices.shape_ptr();
-  return {indices.data(), weights ? weights->data() : nullptr, shape[0], shape[1], shape[2], int64_t(rows), int64_t(channels)};
+  return {indices.data(),   weights ? weights->data() : nullptr, shape[0], shape[1], shape[2], int64_t(rows),
+          int64_t(channels)};
 }
 
-template <typename T> void bind_kernels(nb::module_& module) {
-  bind(module, "farthest_point_sample", +[](In<T, 3> points, int64_t k, Out<int64_t, 2> picks, int threads) {
-    farthest_point_sample(points.data(), points.shape(0), points.shape(1), points.shape(2), k, picks.data(), threads);
-  });
-  bind(module, "ball_query", +[](In<T, 3> points, In<T, 3> centres, double radius, int64_t k, Out<int64_t, 3> out, int threads) {
-    ball_query(points.data(), centres.data(), points.shape(0), points.shape(1), centres.shape(1), T(radius * radius), k,
-               out.data(), threads);
-  });
-  bind(module, "knn", +[](In<T, 3> points, In<T, 3> queries, int64_t k, Out<T, 3> distances, Out<int64_t, 3> indices, int threads) {
-    knn(points.data(), queries.data(), points.shape(0), points.shape(1), queries.shape(1), k, distances.data(),
-        indices.data(), threads);
-  });
-  bind(module, "gather_rows", +[](In<T, 3> features, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, Out<T, 3> out, int threads) {
-    gather_rows(links_of<T>(indices, weights, features.shape(1), features.shape(2)), features.data(), out.data(), threads);
-  });
-  bind(module, "scatter_rows", +[](In<T, 3> values, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, int64_t rows, Out<T, 3> out, int threads) {
-    scatter_rows(links_of<T>(indices, weights, rows, values.shape(2)), values.data(), out.data(), threads);
-  });
-  bind(module, "points_in_boxes", +[](In<T, 3> points, In<T, 3> boxes, Out<bool, 3> inside, int threads) {
-    points_in_boxes(points.data(), boxes.data(), points.shape(0), points.shape(1), boxes.shape(1), inside.data(), threads);
-  });
-  bind(module, "pairwise_iou", +[](In<T, 3> a, In<T, 3> b, Out<T, 3> iou, int threads) {
-    pairwise_iou(a.data(), b.data(), a.shape(0), a.shape(1), b.shape(1), iou.data(), threads);
-  });
-  bind(module, "suppress", +[](In<T, 2> boxes, In<int64_t, 1> groups, double threshold, Out<bool, 1> keep, int) {
-    suppress(boxes.data(), groups.data(), boxes.shape(0), T(threshold), keep.data());
-  });
+template <typename T>
+NormReluMax<T> layer_of(const In<T, 3>& values, const In<T, 1>& mean, const In<T, 1>& gain, const In<T, 1>& bias) {
+  const int64_t* shape = values.shape_ptr();
+  return {values.data(), mean.data(), gain.data(), bias.data(), shape[0], shape[1], shape[2]};
+}
+
+template <typename T>
+void bind_kernels(nb::module_& module) {
+  bind(
+      module, "farthest_point_sample", +[](In<T, 3> points, int64_t k, Out<int64_t, 2> picks, int threads) {
+        farthest_point_sample(points.data(), points.shape(0), points.shape(1), points.shape(2), k, picks.data(),
+                              threads);
+      });
+  bind(
+      module, "ball_query",
+      +[](In<T, 3> points, In<T, 3> centres, double radius, int64_t k, Out<int64_t, 3> out, int threads) {
+        ball_query(points.data(), centres.data(), points.shape(0), points.shape(1), centres.shape(1),
+                   T(radius * radius), k, out.data(), threads);
+      });
+  bind(
+      module, "knn",
+      +[](In<T, 3> points, In<T, 3> queries, int64_t k, Out<T, 3> distances, Out<int64_t, 3> indices, int threads) {
+        knn(points.data(), queries.data(), points.shape(0), points.shape(1), queries.shape(1), k, distances.data(),
+            indices.data(), threads);
+      });
+  bind(
+      module, "gather_rows",
+      +[](In<T, 3> features, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, Out<T, 3> out, int threads) {
+        gather_rows(links_of<T>(indices, weights, features.shape(1), features.shape(2)), features.data(), out.data(),
+                    threads);
+      });
+  bind(
+      module, "scatter_rows",
+      +[](In<T, 3> values, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, int64_t rows, Out<T, 3> out,
+          int threads) {
+        scatter_rows(links_of<T>(indices, weights, rows, values.shape(2)), values.data(), out.data(), threads);
+      });
+  bind(
+      module, "moments", +[](In<T, 2> rows, Out<T, 1> mean, Out<T, 1> variance, int threads) {
+        moments(rows.data(), rows.shape(0), rows.shape(1), mean.data(), variance.data(), threads);
+      });
+  bind(
+      module, "norm_relu_max",
+      +[](In<T, 3> values, In<T, 1> mean, In<T, 1> gain, In<T, 1> bias, In<T, 1>, Out<T, 2> out,
+          Out<int32_t, 2> winners,
+          int threads) { layer_of<T>(values, mean, gain, bias).forward(out.data(), winners.data(), threads); });
+  bind(
+      module, "norm_relu_max_backward",
+      +[](In<T, 2> gradient, In<int32_t, 2> winners, In<T, 3> values, In<T, 1> mean, In<T, 1> gain, In<T, 1> bias,
+          In<T, 1> precision, Out<T, 3> of_values, Out<T, 1> of_gain, Out<T, 1> of_bias, int threads) {
+        layer_of<T>(values, mean, gain, bias)
+            .backward(gradient.data(), winners.data(), precision.data(), of_values.data(), of_gain.data(),
+                      of_bias.data(), threads);
+      });
+  bind(
+      module, "points_in_boxes", +[](In<T, 3> points, In<T, 3> boxes, Out<bool, 3> inside, int threads) {
+        points_in_boxes(points.data(), boxes.data(), points.shape(0), points.shape(1), boxes.shape(1), inside.data(),
+                        threads);
+      });
+  bind(
+      module, "pairwise_iou", +[](In<T, 3> a, In<T, 3> b, Out<T, 3> iou, int threads) {
+        pairwise_iou(a.data(), b.data(), a.shape(0), a.shape(1), b.shape(1), iou.data(), threads);
+      });
+  bind(
+      module, "suppress", +[](In<T, 2> boxes, In<int64_t, 1> groups, double threshold, Out<bool, 1> keep, int) {
+        suppress(boxes.data(), groups.data(), boxes.shape(0), T(threshold), keep.data());
+      });
 }
 
 }  // namespace davnet

@@ -32,7 +32,8 @@ class IndexSet {
     for (size_t group = 0; group < occupied_.size(); ++group) {
       for (uint64_t& summary = occupied_[group]; summary; summary &= summary - 1) {
         const size_t word = group * 64 + std::countr_zero(summary);
-        for (uint64_t bits = words_[word]; found < k && bits; bits &= bits - 1) out[found++] = word * 64 + std::countr_zero(bits);
+        for (uint64_t bits = words_[word]; found < k && bits; bits &= bits - 1)
+          out[found++] = word * 64 + std::countr_zero(bits);
         words_[word] = 0;
       }
     }
@@ -57,7 +58,8 @@ void ball_query(const T* points, const T* centres, int64_t scenes, int64_t count
 }
 
 // One query's best k so far, kept sorted by (squared distance, index) in the output arrays.
-template <typename T> struct NearestSearch {
+template <typename T>
+struct NearestSearch {
   const KdTree<T>& tree;
   const T* query;
   int64_t k;
@@ -96,7 +98,8 @@ template <typename T> struct NearestSearch {
     };
     int64_t slot = k - 1;
     if (!beats(slot)) return;
-    for (; slot > 0 && beats(slot - 1); --slot) distances[slot] = distances[slot - 1], indices[slot] = indices[slot - 1];
+    for (; slot > 0 && beats(slot - 1); --slot)
+      distances[slot] = distances[slot - 1], indices[slot] = indices[slot - 1];
     distances[slot] = distance, indices[slot] = index;
   }
 };

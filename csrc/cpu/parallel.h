@@ -16,7 +16,8 @@ namespace davnet {
 
 // Calls work(begin, end) on consecutive ranges of at most `grain` items.
 // `threads` comes from torch on every call: a forked loader worker must not start an OpenMP team.
-template <typename Work> void parallel_for(int64_t count, int64_t grain, int threads, const Work& work) {
+template <typename Work>
+void parallel_for(int64_t count, int64_t grain, int threads, const Work& work) {
   const int64_t ranges = (count + grain - 1) / grain;
   std::exception_ptr failure;
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (threads > 1 && ranges > 1)

@@ -9,15 +9,20 @@
 namespace davnet {
 
 // Non-negative floats order as their bit patterns do, and integer reductions vectorise without fast-math.
-template <typename T> using Rank = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-template <typename T> constexpr Rank<T> kUnreached = std::bit_cast<Rank<T>>(infinity<T>);
+template <typename T>
+using Rank = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+template <typename T>
+constexpr Rank<T> kUnreached = std::bit_cast<Rank<T>>(infinity<T>);
 constexpr int kNeverPicked = -1;
 
 // Exact sampling in space. A new pick only changes the subtrees that it is nearer to than their farthest point.
-template <typename T> class SpatialSampler {
+template <typename T>
+class SpatialSampler {
  public:
   SpatialSampler(const T* points, int64_t count)
-      : points_(points), tree_(points, count, 3, KdTree<T>::kMaxLeaf), farthest_(tree_.nodes.size(), {kUnreached<T>, 0}) {
+      : points_(points),
+        tree_(points, count, 3, KdTree<T>::kMaxLeaf),
+        farthest_(tree_.nodes.size(), {kUnreached<T>, 0}) {
     nearest_.reserve(tree_.index.size());
     for (int32_t index : tree_.index) nearest_.push_back(index < 0 ? kNeverPicked : kUnreached<T>);
   }
@@ -54,7 +59,8 @@ template <typename T> class SpatialSampler {
     relax(at + 1, point);
     relax(node.right, point);
     const Candidate left = farthest_[at + 1], right = farthest_[node.right];
-    const bool left_wins = (left.distance > right.distance) | ((left.distance == right.distance) & (left.index < right.index));
+    const bool left_wins =
+        (left.distance > right.distance) | ((left.distance == right.distance) & (left.index < right.index));
     farthest_[at] = farthest_[left_wins ? at + 1 : node.right];
   }
 
@@ -69,16 +75,20 @@ template <typename T> class SpatialSampler {
       largest = greater(largest, nearest[i]);
     }
     uint32_t lowest = UINT32_MAX;
-    for (int32_t i = begin; i < end; ++i) lowest = lesser(lowest, uint32_t(index[i]) | -uint32_t(nearest[i] != largest));
+    for (int32_t i = begin; i < end; ++i)
+      lowest = lesser(lowest, uint32_t(index[i]) | -uint32_t(nearest[i] != largest));
     return {largest, int32_t(lowest)};
   }
 };
 
 // Sampling in any number of channels, where a tree prunes nothing: a sweep over blocks of transposed points.
-template <typename T> class FeatureSampler {
+template <typename T>
+class FeatureSampler {
  public:
   FeatureSampler(const T* points, int64_t count, int64_t channels)
-      : points_(points), channels_(channels), nearest_((count + kBlock - 1) / kBlock * kBlock, kNeverPicked),
+      : points_(points),
+        channels_(channels),
+        nearest_((count + kBlock - 1) / kBlock * kBlock, kNeverPicked),
         blocks_(nearest_.size() * channels) {
     for (int64_t i = 0; i < count; ++i) {
       const T* row = points + i * channels;

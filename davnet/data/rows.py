@@ -75,7 +75,10 @@ def _read_rows(path: Path, scored: bool) -> tuple[Floats, list[str], Floats]:
             box, rest = _split_row(line)
             if box:
                 box, name, score = _finish_row(box, rest, scored)
-                numbers.append(number), boxes.append(box), names.append(name), scores.append(score)
+                numbers.append(number)
+                boxes.append(box)
+                names.append(name)
+                scores.append(score)
                 unexplained = None
             elif boxes or not _is_prose(rest):
                 raise ValueError("the row does not start with six numbers")
@@ -85,7 +88,11 @@ def _read_rows(path: Path, scored: bool) -> tuple[Floats, list[str], Floats]:
             raise InputError(f"{path}, row {number}: {error}; {layout}, got {line[:200]!r}") from None
     if unexplained:
         raise InputError(f"{path}, row {unexplained[0]}: {layout}, got {unexplained[1][:200]!r}")
-    return checked_boxes(boxes, lambda row: f"{path}, row {numbers[row] if numbers else 1}"), names, np.array(scores)
+    return (
+        checked_boxes(boxes, lambda row: f"{path}, row {numbers[row] if numbers else 1}"),
+        names,
+        np.array(scores),
+    )
 
 
 def _split_row(line: str) -> tuple[list[float], list[str]]:

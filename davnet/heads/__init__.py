@@ -4,6 +4,7 @@ from davnet.heads.base import Head, HeadConfig
 from davnet.heads.dar import (
     DAR,
     DARConfig,
+    DARLossConfig,
     DirectRegressionConfig,
     DistributionRegressionConfig,
     QualityEstimatorConfig,
@@ -16,6 +17,7 @@ from davnet.heads.voting import Voting, VotingConfig
 __all__ = [
     "DAR",
     "DARConfig",
+    "DARLossConfig",
     "DirectRegressionConfig",
     "DistributionRegressionConfig",
     "Head",

@@ -5,4 +5,11 @@ from davnet.layers.mlp import SharedMLP, Widths
 from davnet.layers.pooling import BallPooling
 from davnet.layers.set_abstraction import SetAbstraction, SetAbstractionConfig
 
-__all__ = ["BallPooling", "FeaturePropagation", "SetAbstraction", "SetAbstractionConfig", "SharedMLP", "Widths"]
+__all__ = [
+    "BallPooling",
+    "FeaturePropagation",
+    "SetAbstraction",
+    "SetAbstractionConfig",
+    "SharedMLP",
+    "Widths",
+]

@@ -4,17 +4,15 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import linear
+
+from davnet import ops
 
 Widths: TypeAlias = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 """The output channels of each layer of an MLP."""
 
 
 class DenseLayer(nn.Module):
-    """Linear, batch norm and ReLU on the last dimension.
-
-    `forward` is split into `affine` and `activate`, so that a caller can apply the linear part in pieces.
-    """
+    """Linear, batch norm and ReLU on the last dimension."""
 
     def __init__(self, in_channels: int, out_channels: int, bias: bool = False) -> None:
         super().__init__()
@@ -24,23 +22,8 @@ class DenseLayer(nn.Module):
             nn.init.kaiming_normal_(self.linear.weight)
 
     def forward(self, features: Tensor) -> Tensor:
-        rows = features.flatten(0, -2)
-        return self.activate(linear(rows, *self.affine())).view(*features.shape[:-1], -1)
-
-    def affine(self) -> tuple[Tensor, Tensor | None]:
-        """Weight and bias. Outside training they include the batch norm, which saves a pass over the result."""
-        weight, bias, norm = self.linear.weight, self.linear.bias, self.norm
-        if norm.training:
-            return weight, bias
-        assert norm.running_mean is not None and norm.running_var is not None
-        gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        mean = norm.running_mean if bias is None else norm.running_mean - bias
-        return weight * gain[:, None], norm.bias - mean * gain
-
-    def activate(self, rows: Tensor) -> Tensor:
-        """Finish ``rows`` (R, C) that `affine` was applied to, in place where possible."""
-        normalised: Tensor = self.norm(rows) if self.norm.training else rows
-        return normalised.relu_()
+        values = self.linear(features.reshape(-1, 1, features.shape[-1]))
+        return ops.norm_relu_max(values, self.norm).view(*features.shape[:-1], -1)
 
 
 class SharedMLP(nn.Sequential):

@@ -3,6 +3,7 @@
 from davnet.ops.boxes import box_iou_3d, box_iou_bev, nms_3d, nms_bev, paired_box_iou_3d, points_in_boxes
 from davnet.ops.dispatch import use_reference
 from davnet.ops.grouping import group, interpolate, inverse_distance_weights
+from davnet.ops.normalisation import norm_relu_max
 from davnet.ops.points import ball_query, farthest_point_sample, knn
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "knn",
     "nms_3d",
     "nms_bev",
+    "norm_relu_max",
     "paired_box_iou_3d",
     "points_in_boxes",
     "use_reference",

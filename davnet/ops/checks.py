@@ -20,8 +20,7 @@ def check_shapes(**arguments: tuple[Tensor, str]) -> None:
         symbols = pattern.split()
         expected = [int(symbol) if symbol.isdigit() else sizes.get(symbol, symbol) for symbol in symbols]
         if tensor.dim() != len(expected) or any(
-            not isinstance(wanted, str) and size != wanted
-            for size, wanted in zip(tensor.shape, expected, strict=True)
+            not isinstance(wanted, str) and size != wanted for size, wanted in zip(tensor.shape, expected, strict=True)
         ):
             shape = ", ".join(map(str, expected))
             raise ValueError(f"{name} must have shape ({shape}), got {tuple(tensor.shape)}")

@@ -2,8 +2,6 @@
 
 import math
 
-import torch
-
 from davnet.backbones import PointNet2Config
 from davnet.data import Augmentation, DataSource, PreprocessingConfig, as_scenes, derive_task
 from davnet.detector import DetectorConfig
@@ -56,7 +54,9 @@ def _model(task: Task, width: int, points=4096, counts=(1024, 512, 128, 64), clu
         ),
         voting=VotingConfig(widths=(wide,), normalise=False),
         vote_loss=NearestCentreLossConfig(margin=0.02 * task.scale),
-        head=VoteNetHeadConfig(clustering=stage(clusters, 0.3, wide, wide), widths=(wide, wide), sample_seeds_in_eval=False),
+        head=VoteNetHeadConfig(
+            clustering=stage(clusters, 0.3, wide, wide), widths=(wide, wide), sample_seeds_in_eval=False
+        ),
         assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
         refiner=DARConfig(
             encoder=ScaleAdaptiveEncoderConfig(node_channels=width, widths=(2 * wide,)),

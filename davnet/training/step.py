@@ -28,7 +28,7 @@ class Learner:
     """A detector with its optimiser, on Fabric's device."""
 
     def __init__(self, detector: Detector, schedule: Schedule, fabric: Fabric) -> None:
-        self.detector = fabric.to_device(detector).train()
+        self.detector = detector.to(fabric.device).train()
         self.schedule = schedule
         self.fabric = fabric
         self.optimiser = torch.optim.AdamW(

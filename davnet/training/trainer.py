@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import rich
 import torch
 from lightning_fabric import Fabric
 
@@ -53,7 +54,12 @@ def train(
     started = time.monotonic()
     if steps is not None and minutes is not None:
         raise InputError("give steps or minutes, not both")
-    shortcuts = {"schedule.steps": steps, "schedule.minutes": minutes, "schedule.batch_size": batch_size, "seed": seed}
+    shortcuts = {
+        "schedule.steps": steps,
+        "schedule.minutes": minutes,
+        "schedule.batch_size": batch_size,
+        "seed": seed,
+    }
     changes = {path: value for path, value in shortcuts.items() if value is not None} | dict(overrides or {})
     scenes = as_scenes(data, "train")
     val_scenes = None if val is None else as_scenes(val, "val")
@@ -69,7 +75,12 @@ def train(
             initialise(detector, init)
         schedule = recipe.schedule
         batches = Batches(
-            scenes, recipe.model.task, detector.preprocessing, recipe.augmentation, schedule.batch_size, recipe.seed
+            scenes,
+            recipe.model.task,
+            detector.preprocessing,
+            recipe.augmentation,
+            schedule.batch_size,
+            recipe.seed,
         )
         total = count_steps(schedule, detector, batches, fabric, started)
         resolved = recipe.replace({"schedule.steps": total})
@@ -84,6 +95,8 @@ def train(
                 scores = evaluate(detector, val_scenes, workers=workers)
                 log.write(step, {f"mAP@{threshold:g}": scores.mean_ap(threshold) for threshold in scores.ap})
                 write_json(folder.scores, scores.as_dict())
+                if progress and step == total:
+                    rich.print(scores)
 
         if stored:
             detector.load_state_dict(stored.weights)
@@ -93,7 +106,10 @@ def train(
         write_json(folder.recipe, resolved.model_dump(mode="json"))
         remaining = range(stored.step if stored else 0, total)
         with RunLog(folder, remaining.start, total, progress) as log:
-            chores = [Periodic(save_checkpoint, checkpoint_seconds), Periodic(validate, VALIDATE_EVERY_SECONDS)]
+            chores = [
+                Periodic(save_checkpoint, checkpoint_seconds),
+                Periodic(validate, VALIDATE_EVERY_SECONDS),
+            ]
             run_steps(learner, batches, remaining, log, chores, workers)
             save_checkpoint(total)
             detector.save(folder.model)

@@ -25,7 +25,8 @@ def pixel_rays(yaw: float, pitch: float) -> Floats:
     left, up = np.meshgrid(np.linspace(1, -1, COLUMNS), np.linspace(1, -1, ROWS) * ROWS / COLUMNS)
     left, up = half_width * left.ravel(), half_width * up.ravel()
     cos, sin = np.cos(pitch), np.sin(pitch)
-    return turn(yaw) @ np.stack([cos + up * sin, left, up * cos - sin])
+    rays: Floats = np.stack([cos + up * sin, left, up * cos - sin])
+    return turn(yaw) @ rays
 
 
 def block_crossings(block: Floats, eye: Floats, rays: Floats) -> tuple[Floats, Floats]:

@@ -124,7 +124,10 @@ def clutter(rng: Generator) -> list[Part]:
     """A carton, a bin or a floor lamp: things that are not labelled."""
     if rng.random() < 0.25:
         height = rng.uniform(1.3, 1.7)
-        return [*_pedestal(0.3, height), Part(_across(0.35), _across(0.35), (height - 0.25, height), round=True)]
+        return [
+            *_pedestal(0.3, height),
+            Part(_across(0.35), _across(0.35), (height - 0.25, height), round=True),
+        ]
     depth, width, height = rng.uniform(0.15, 0.42, 3)
     return [Part(_across(depth), _across(width), (0, height), round=rng.random() < 0.5)]
 

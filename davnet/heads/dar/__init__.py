@@ -1,7 +1,7 @@
 """DAVNet's distribution-aware regression (DAR) module. Equation numbers are the paper's."""
 
 from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderConfig
-from davnet.heads.dar.module import DAR, DARConfig, Refinement
+from davnet.heads.dar.module import DAR, DARConfig, DARLossConfig, Refinement
 from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets
 from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig, distribution_statistics
 from davnet.heads.dar.regression import (
@@ -19,6 +19,7 @@ __all__ = [
     "DAR",
     "ClusterOffsets",
     "DARConfig",
+    "DARLossConfig",
     "DirectRegression",
     "DirectRegressionConfig",
     "DistributionRegression",

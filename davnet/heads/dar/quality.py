@@ -29,7 +29,12 @@ class QualityEstimator(nn.Module):
     """Predicts each box's IoU from its features and, if ``joint``, the statistics of its distributions."""
 
     def __init__(
-        self, channels: int, variables: int, hidden: int = 64, joint: bool = True, standard_deviation: bool = True
+        self,
+        channels: int,
+        variables: int,
+        hidden: int = 64,
+        joint: bool = True,
+        standard_deviation: bool = True,
     ) -> None:
         super().__init__()
         self.standard_deviation = standard_deviation

@@ -28,7 +28,10 @@ def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     (a_centre, a_size, a_yaw), (b_centre, b_size, b_yaw) = split(a), split(b)
     a_size, b_size = a_size.clamp(min=0), b_size.clamp(min=0)
     x, y, z = rotate(b_centre - a_centre, -a_yaw).unbind(-1)
-    (half_x, half_y, half_z), (b_half_x, b_half_y, b_half_z) = (a_size / 2).unbind(-1), (b_size / 2).unbind(-1)
+    (half_x, half_y, half_z), (b_half_x, b_half_y, b_half_z) = (
+        (a_size / 2).unbind(-1),
+        (b_size / 2).unbind(-1),
+    )
 
     cos, sin = (b_yaw - a_yaw).cos()[..., None], (b_yaw - a_yaw).sin()[..., None]
     along = torch.stack([b_half_x, -b_half_x, -b_half_x, b_half_x], dim=-1)

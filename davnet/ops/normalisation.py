@@ -1,0 +1,103 @@
+"""Batch norm, ReLU and max pooling as one operator.
+
+Apart, these three read and write the largest tensors of a point network some ten times in each step.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from davnet.ops.checks import check_shapes
+from davnet.ops.dispatch import operator
+from davnet.ops.reference import normalisation as reference
+
+
+def norm_relu_max(values: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+    """``relu(norm(values))`` for channels-last ``values`` (M, K, C), then the maximum over K, as (M, C).
+
+    While ``norm`` is training, it uses the statistics of all M * K rows and updates its running ones.
+    """
+    mean, variance = norm.running_mean, norm.running_var
+    if mean is None or variance is None or norm.momentum is None or not norm.affine:
+        raise ValueError("norm must be affine, with running statistics and a momentum")
+    check_shapes(values=(values, "M K C"), norm=(mean, "C"))
+    if norm.training:
+        running_mean, running_variance = mean, variance
+        rows = values.detach().flatten(0, 1)
+        mean, variance = _moments(rows)
+        running_mean.lerp_(mean, norm.momentum)
+        running_variance.lerp_(variance * (len(rows) / max(1, len(rows) - 1)), norm.momentum)
+    precision = (variance + norm.eps).reciprocal()
+    return _norm_relu_max(values, mean, norm.weight * precision.sqrt(), norm.bias, precision * norm.training)[0]
+
+
+def _statistics_dtype(values: Tensor) -> torch.dtype:
+    if not values.is_floating_point():
+        raise TypeError(f"values must be floating point, got {values.dtype}")
+    return torch.promote_types(values.dtype, torch.float32)
+
+
+def _check_layer(values: Tensor, **vectors: Tensor) -> tuple[int, int]:
+    """The shape of the winners, which groups of one row do without."""
+    check_shapes(values=(values, "M N C"), **{name: (vector, "C") for name, vector in vectors.items()})
+    if any(vector.dtype != _statistics_dtype(values) for vector in vectors.values()):
+        raise TypeError(f"the norm must be {_statistics_dtype(values)} for values of {values.dtype}")
+    groups, size, channels = values.shape
+    if size == 0:
+        raise ValueError("values must have at least one row in each group")
+    return groups if size > 1 else 0, channels
+
+
+@operator(reference.moments)
+def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
+    check_shapes(rows=(rows, "R C"))
+    if len(rows) == 0:
+        raise ValueError("batch statistics need at least one row")
+    mean = rows.new_empty(rows.shape[1], dtype=_statistics_dtype(rows))
+    return mean, torch.empty_like(mean)
+
+
+@operator(reference.norm_relu_max)
+def _norm_relu_max(
+    values: Tensor, mean: Tensor, gain: Tensor, bias: Tensor, precision: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The maximum of ``relu((values - mean) * gain + bias)``, and which row won it (-1 for none).
+
+    ``precision`` is ``1 / (variance + eps)`` if ``mean`` and ``gain`` came from these very values, so that the
+    gradient must flow through both, and 0 otherwise.
+    """
+    winners = _check_layer(values, mean=mean, gain=gain, bias=bias, precision=precision)
+    return values.new_empty((values.shape[0], values.shape[2])), values.new_empty(winners, dtype=torch.int32)
+
+
+@operator(reference.norm_relu_max_backward)
+def _norm_relu_max_backward(
+    gradient: Tensor,
+    winners: Tensor,
+    values: Tensor,
+    mean: Tensor,
+    gain: Tensor,
+    bias: Tensor,
+    precision: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    expected = _check_layer(values, mean=mean, gain=gain, bias=bias, precision=precision)
+    check_shapes(values=(values, "M K C"), gradient=(gradient, "M C"), winners=(winners, "W C"))
+    if winners.shape != expected or winners.dtype != torch.int32 or gradient.dtype != values.dtype:
+        raise ValueError("gradient and winners must be like the outputs of norm_relu_max")
+    return values.new_empty(values.shape), gain.new_empty(gain.shape), bias.new_empty(bias.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(output[1], *inputs)
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, gradient: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    if gradient is None:
+        return (None,) * 5
+    of_values, of_gain, of_bias = _norm_relu_max_backward(gradient, *ctx.saved_tensors)
+    return of_values, None, of_gain, of_bias, None
+
+
+torch.library.register_autograd("davnet::norm_relu_max", _backward, setup_context=_save)

@@ -1,0 +1,32 @@
+import torch
+from torch import Tensor
+
+
+def moments(rows: Tensor) -> tuple[Tensor, Tensor]:
+    variance, mean = torch.var_mean(rows.to(torch.promote_types(rows.dtype, torch.float32)), dim=0, correction=0)
+    return mean, variance
+
+
+def norm_relu_max(values: Tensor, mean: Tensor, gain: Tensor, bias: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+    best, winners = ((values - mean) * gain + bias).max(dim=1)
+    winners = torch.where(best > 0, winners, -1).int()
+    return best.relu().to(values.dtype), winners if values.shape[1] > 1 else winners[:0].clone()
+
+
+def norm_relu_max_backward(
+    gradient: Tensor,
+    winners: Tensor,
+    values: Tensor,
+    mean: Tensor,
+    gain: Tensor,
+    bias: Tensor,
+    precision: Tensor,
+) -> tuple[Tensor, Tensor, Tensor]:
+    groups, size, _ = values.shape
+    centred = values - mean
+    members = torch.arange(size, device=values.device)[:, None]
+    active = winners[:, None] == members if size > 1 else centred * gain + bias > 0
+    passed = torch.where(active, gradient[:, None], 0).to(centred.dtype)
+    of_bias, of_gain = passed.sum(dim=(0, 1)), (passed * centred).sum(dim=(0, 1))
+    through_statistics = ((precision != 0) * of_bias + centred * precision * of_gain) / (groups * size)
+    return (gain * (passed - through_statistics)).to(values.dtype).contiguous(), of_gain, of_bias
