@@ -1,4 +1,5 @@
 // Box geometry. A box is (x, y, z, dx, dy, dz, yaw); davnet/ops/reference/boxes.py explains the method.
+// Both do the same arithmetic in the same order, so that NMS agrees where an overlap is at its threshold.
 #pragma once
 
 #include <cmath>
@@ -47,7 +48,7 @@ struct Box {
   DAVNET_INLINE bool contains(T px, T py, T pz) const {
     const T dx = px - x, dy = py - y;
     return (magnitude(dx * cos_yaw + dy * sin_yaw) <= half_x) & (magnitude(dy * cos_yaw - dx * sin_yaw) <= half_y) &
-           (magnitude(pz - z) <= half_z);
+           (magnitude(pz - z) <= half_z) & is_solid();
   }
 
   DAVNET_INLINE bool is_solid() const { return half_x > 0 && half_y > 0 && half_z > 0; }
@@ -55,15 +56,21 @@ struct Box {
   DAVNET_INLINE T volume() const { return footprint() * (2 * half_z); }
 };
 
+template <typename T>
+DAVNET_INLINE T ratio(T part, T whole, T negligible, T otherwise) {
+  return magnitude(whole) > negligible ? part / whole : otherwise;
+}
+
 // The integral of x dy along the edge (x0, y0) -> (x1, y1), once it is clamped to the rectangle.
 template <typename T>
 DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
   const T enter_y = clamped(y0, half_y), leave_y = clamped(y1, half_y);
   if (enter_y == leave_y) return 0;
-  const T slope = (x1 - x0) / (y1 - y0);
-  const T enter_x = x0 + slope * (enter_y - y0), leave_x = x0 + slope * (leave_y - y0);
+  const T negligible = epsilon<T> * (half_x + half_y);
+  const T enter_x = x0 + (x1 - x0) * ratio(enter_y - y0, y1 - y0, negligible, T(0));
+  const T leave_x = x0 + (x1 - x0) * ratio(leave_y - y0, y1 - y0, negligible, T(1));
   const T first = clamped(enter_x, half_x), last = clamped(leave_x, half_x);
-  const T share_inside = first == last ? T(0) : (last - first) / (leave_x - enter_x);
+  const T share_inside = ratio(last - first, leave_x - enter_x, negligible, T(0));
   const T mean_x = (first + last + share_inside * ((enter_x - first) + (leave_x - last))) / 2;
   return mean_x * (leave_y - enter_y);
 }
@@ -79,7 +86,7 @@ DAVNET_INLINE T box_iou(const Box<T>& a, const Box<T>& b) {
   const T x = dx * a.cos_yaw + dy * a.sin_yaw, y = dy * a.cos_yaw - dx * a.sin_yaw;
   const T sin_turn = b.sin_yaw * a.cos_yaw - b.cos_yaw * a.sin_yaw;
   T cos_turn = b.cos_yaw * a.cos_yaw + b.sin_yaw * a.sin_yaw;
-  if (sin_turn == 0) cos_turn = 1;  // Parallel boxes: keep rounding out of it, so that equal ones give exactly 1.
+  if (sin_turn == 0) cos_turn = cos_turn > 0 ? 1 : -1;  // So that equal boxes give exactly 1.
   const T ux = b.half_x * cos_turn, uy = b.half_x * sin_turn, vx = -b.half_y * sin_turn, vy = b.half_y * cos_turn;
   const T corner_x[4] = {x + ux + vx, x - ux + vx, x - ux - vx, x + ux - vx};
   const T corner_y[4] = {y + uy + vy, y - uy + vy, y - uy - vy, y + uy - vy};
@@ -90,8 +97,8 @@ DAVNET_INLINE T box_iou(const Box<T>& a, const Box<T>& b) {
     area += clamped_edge_area(corner_x[from], corner_y[from], corner_x[to], corner_y[to], a.half_x, a.half_y);
   }
   if (!(area > 4 * epsilon<T> * a.footprint())) return 0;  // What rounding leaves of disjoint boxes.
-  const T shared = area * height;
-  return shared / (a.volume() + b.volume() - shared);
+  const T shared = area * height, combined = a.volume() + b.volume() - shared;
+  return is_finite(combined) ? shared / combined : 0;
 }
 
 }  // namespace davnet

@@ -31,11 +31,14 @@ def convert_votenet(checkpoint: PathLike, config: DetectorConfig) -> Detector:
     if not isinstance(detector.head, VoteNetHead):
         raise InputError("a VoteNet checkpoint needs a recipe with VoteNet's head")
     with reading(path, "an official VoteNet checkpoint"):
-        official = torch.load(path, map_location="cpu", weights_only=True)["model_state_dict"]
-        weights = {_rename(name): _without_kernel_axes(tensor) for name, tensor in official.items()}
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        if not isinstance(saved, dict) or "model_state_dict" not in saved:
+            raise ValueError("it has no 'model_state_dict'")
+        weights = {_rename(name): _without_kernel_axes(tensor) for name, tensor in saved["model_state_dict"].items()}
         for kind in ("weight", "bias"):
-            pose, classes = _split_output(weights.pop(f"head.output.{kind}"), detector.head.heading_bins)
-            weights |= {f"head.pose_output.{kind}": pose, f"head.class_output.{kind}": classes}
+            if (rows := weights.pop(f"head.output.{kind}", None)) is not None:
+                pose, classes = _split_output(rows, detector.head.heading_bins)
+                weights |= {f"head.pose_output.{kind}": pose, f"head.class_output.{kind}": classes}
 
     ours = {name: tensor for name, tensor in detector.state_dict().items() if not name.startswith("refiner.")}
     for name in sorted(ours | weights):

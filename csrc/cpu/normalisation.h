@@ -107,7 +107,7 @@ struct NormReluMax {
           // Without branches, which would compile to masked stores: those are very slow on some processors.
           const T value = self.normalised(row[c], c), held = best[c];
           winner[c] = greater(winner[c], member | -int32_t(!(value > held)));
-          best[c] = greater(held, value) + (value - value);  // A NaN stays.
+          best[c] = greater(held, value) + (value == value ? 0 : value);  // A NaN stays.
         }
       }
     }

@@ -51,6 +51,8 @@ def indoor_scores(
     Each detection, best first, is compared with the labelled box of its class that it overlaps most. It is
     correct if their IoU exceeds the threshold and that box is still unclaimed.
     """
+    if len(scenes) != len(detections):
+        raise InputError(f"there are {len(scenes)} scenes, and detections for {len(detections)}")
     if not any(scene.names for scene in scenes):
         raise InputError(f"none of the {len(scenes)} scenes has a labelled box, so there is nothing to score")
     spellings: dict[str, str] = {}
@@ -91,7 +93,7 @@ def average_precision(correct: NDArray[np.bool_], labelled: int) -> float:
 def _best_overlaps(boxes: Floats, labels: Integers, truth: Floats, true_labels: Integers) -> tuple[Floats, Integers]:
     if len(truth) == 0:
         return np.zeros(len(boxes)), np.zeros(len(boxes), dtype=np.int64)
-    iou = ops.box_iou_3d(torch.tensor(boxes, dtype=torch.float64), torch.tensor(truth)).numpy()
+    iou = ops.box_iou_3d(torch.from_numpy(boxes.astype(np.float64)), torch.tensor(truth)).numpy()
     iou *= labels[:, None] == true_labels
     return iou.max(axis=1), iou.argmax(axis=1)
 

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from davnet.ops.checks import check_coordinates, check_indices, check_shapes, check_tensor
+from davnet.ops.checks import check_coordinates, check_devices, check_indices, check_shapes, check_tensors
 from davnet.ops.dispatch import operator
 from davnet.ops.reference import boxes as reference
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
     """Whether each of ``points`` (N, 3) lies in or on each of ``boxes`` (K, 7), as (N, K). Also batched."""
-    check_tensor("points", points)
+    check_tensors(points=points, boxes=boxes)
     if points.dim() == 3:
         return _points_in_boxes(points, boxes)
     check_shapes(points=(points, "N 3"), boxes=(boxes, "K 7"))
@@ -19,7 +19,7 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
 
 def box_iou_3d(a: Tensor, b: Tensor) -> Tensor:
     """Exact IoU (N, M) of every pair from ``a`` (N, 7) and ``b`` (M, 7). Also batched, and differentiable."""
-    check_tensor("a", a)
+    check_tensors(a=a)
     if a.dim() != 3:
         check_shapes(a=(a, "N 7"), b=(b, "M 7"))
         return box_iou_3d(a[None], b[None])[0]
@@ -39,6 +39,9 @@ def paired_box_iou_3d(a: Tensor, b: Tensor) -> Tensor:
     _check_boxes("a", a)
     _check_boxes("b", b)
     check_coordinates(a=a, b=b)
+    check_devices(a=a, b=b)
+    if any(m != n and m != 1 and n != 1 for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False)):
+        raise ValueError(f"a and b must have shapes that broadcast, got {tuple(a.shape)} and {tuple(b.shape)}")
     return reference.paired_iou(a, b)
 
 
@@ -62,7 +65,7 @@ def nms_bev(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | No
 
 
 def _check_boxes(name: str, boxes: Tensor) -> None:
-    check_tensor(name, boxes)
+    check_tensors(**{name: boxes})
     if boxes.shape[-1:] != (7,):
         raise ValueError(f"{name} must have shape (..., 7), got {tuple(boxes.shape)}")
 

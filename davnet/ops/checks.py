@@ -14,9 +14,11 @@ def check_shapes(**arguments: tuple[Tensor, str]) -> None:
 
     A letter stands for the same size wherever it appears.
     """
+    tensors = {name: tensor for name, (tensor, _) in arguments.items()}
+    check_tensors(**tensors)
+    check_devices(**tensors)
     sizes: dict[str, Any] = {}
     for name, (tensor, pattern) in arguments.items():
-        check_tensor(name, tensor)
         symbols = pattern.split()
         expected = [int(symbol) if symbol.isdigit() else sizes.get(symbol, symbol) for symbol in symbols]
         if tensor.dim() != len(expected) or any(
@@ -27,15 +29,18 @@ def check_shapes(**arguments: tuple[Tensor, str]) -> None:
         sizes.update(zip(symbols, tensor.shape, strict=True))
     if sizes.get("N", 0) > MAX_POINTS:
         raise ValueError(f"a scene may hold {MAX_POINTS} points or boxes, got {sizes['N']}")
-    devices = {name: tensor.device for name, (tensor, _) in arguments.items()}
-    if len(set(devices.values())) > 1:
-        found = ", ".join(f"{name} on {device}" for name, device in devices.items())
+
+
+def check_devices(**tensors: Tensor) -> None:
+    if len({tensor.device for tensor in tensors.values()}) > 1:
+        found = ", ".join(f"{name} on {tensor.device}" for name, tensor in tensors.items())
         raise ValueError(f"tensors must share a device, got {found}")
 
 
-def check_tensor(name: str, value: object) -> None:
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+def check_tensors(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
 
 
 def check_coordinates(**tensors: Tensor) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 def extension() -> ModuleType | None:
     try:
         return importlib.import_module("_davnet_cpu")
-    except ImportError as error:
+    except Exception as error:  # A library built for another machine can fail in any way.
         warnings.warn(
             f"davnet's C++ kernels did not load ({error}), so the much slower torch reference operators run "
             "instead. Install a C++20 compiler, then install davnet again with 'pip install -v' to see the build.",

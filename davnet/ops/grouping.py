@@ -5,14 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from davnet.ops.checks import check_indices, check_shapes, check_tensor
+from davnet.ops.checks import check_indices, check_shapes, check_tensors
 from davnet.ops.dispatch import operator
 from davnet.ops.reference import grouping as reference
 
 
 def group(features: Tensor, indices: Tensor) -> Tensor:
     """The rows of ``features`` (B, N, C) at ``indices`` (B, ...), as (B, ..., C)."""
-    check_tensor("indices", indices)
+    check_tensors(features=features, indices=indices)
     if indices.dim() < 2:
         raise ValueError(f"indices must have shape (B, M) or (B, M, K), got {tuple(indices.shape)}")
     rows = _gather_rows(features, indices.flatten(1)[..., None], None)
@@ -21,6 +21,7 @@ def group(features: Tensor, indices: Tensor) -> Tensor:
 
 def interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """Sums (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), times ``weights``."""
+    check_tensors(features=features, indices=indices, weights=weights)
     return _gather_rows(features, indices, weights)
 
 

@@ -3,7 +3,7 @@
 Apart, these three read and write the largest tensors of a point network some ten times in each step.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -21,11 +21,12 @@ def norm_relu_max(values: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     mean, variance = norm.running_mean, norm.running_var
     if mean is None or variance is None or norm.momentum is None or not norm.affine:
         raise ValueError("norm must be affine, with running statistics and a momentum")
-    check_shapes(values=(values, "M K C"), norm=(mean, "C"))
+    _check_layer(values, norm=mean)
     if norm.training:
         running_mean, running_variance = mean, variance
         rows = values.detach().flatten(0, 1)
         mean, variance = _moments(rows)
+        cast(Tensor, norm.num_batches_tracked).add_(1)
         running_mean.lerp_(mean, norm.momentum)
         running_variance.lerp_(variance * (len(rows) / max(1, len(rows) - 1)), norm.momentum)
     precision = (variance + norm.eps).reciprocal()

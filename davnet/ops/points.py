@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from davnet.ops.checks import check_coordinates, check_shapes
+from davnet.ops.checks import check_coordinates, check_shapes, check_tensors
 from davnet.ops.dispatch import operator
 from davnet.ops.grouping import group
 from davnet.ops.reference import points as reference
@@ -15,6 +15,7 @@ def farthest_point_sample(points: Tensor, k: int) -> Tensor:
     The first pick is point 0, and each later one is the point farthest from all earlier picks. Points that
     are not finite are passed over. Once every distinct point is taken, picks repeat.
     """
+    check_tensors(points=points)
     return _farthest_point_sample(points, k)
 
 
@@ -23,6 +24,7 @@ def ball_query(points: Tensor, centres: Tensor, radius: float, k: int) -> Tensor
 
     A ball keeps its first ``k`` points in storage order, not its nearest. Spare slots hold -1.
     """
+    check_tensors(points=points, centres=centres)
     return _ball_query(points, centres, radius, k)
 
 
@@ -31,11 +33,14 @@ def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
     Nearest come first. Distances are Euclidean and differentiable; one that is not finite counts as infinite.
     """
+    check_tensors(points=points, queries=queries)
     with torch.no_grad():
         distances, indices = _knn(points, queries, k)
     if torch.is_grad_enabled() and (points.requires_grad or queries.requires_grad):
-        traced = torch.linalg.vector_norm(group(points, indices) - queries[:, :, None], dim=-1)
-        distances = torch.where(distances.isfinite(), traced, distances)
+        finite = distances.isfinite()
+        # Masked before the norm, whose gradient at NaN would reach the query.
+        offsets = torch.where(finite[..., None], group(points, indices) - queries[:, :, None], 0)
+        distances = torch.where(finite, torch.linalg.vector_norm(offsets, dim=-1), distances)
     return distances, indices
 
 

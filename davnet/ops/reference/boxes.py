@@ -9,31 +9,32 @@ coincident edges need no special case and the result has a gradient.
 import torch
 from torch import Tensor
 
-from davnet.boxes import rotate, split
+from davnet.boxes import split
 from davnet.ops.reference.chunks import in_chunks
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
     centres, sizes, yaw = split(boxes[:, None])
-    cos, sin = yaw.double().cos().to(yaw.dtype), yaw.double().sin().to(yaw.dtype)
+    cos, sin = _cos_sin(yaw)
     parts = []
     for part in in_chunks(points, boxes):
         x, y, z = (part[:, :, None] - centres).unbind(-1)
         local = torch.stack([x * cos + y * sin, y * cos - x * sin, z], dim=-1)
         parts.append((local.abs() <= sizes / 2).all(dim=-1))
-    return torch.cat(parts, dim=1)
+    return torch.cat(parts, dim=1) & (sizes > 0).all(dim=-1)
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     (a_centre, a_size, a_yaw), (b_centre, b_size, b_yaw) = split(a), split(b)
     a_size, b_size = a_size.clamp(min=0), b_size.clamp(min=0)
-    x, y, z = rotate(b_centre - a_centre, -a_yaw).unbind(-1)
-    (half_x, half_y, half_z), (b_half_x, b_half_y, b_half_z) = (
-        (a_size / 2).unbind(-1),
-        (b_size / 2).unbind(-1),
-    )
+    (a_cos, a_sin), (b_cos, b_sin) = _cos_sin(a_yaw), _cos_sin(b_yaw)
+    dx, dy, z = (b_centre - a_centre).unbind(-1)
+    x, y = dx * a_cos + dy * a_sin, dy * a_cos - dx * a_sin
+    half_x, half_y, half_z = (a_size / 2).unbind(-1)
+    b_half_x, b_half_y, b_half_z = (b_size / 2).unbind(-1)
 
-    cos, sin = (b_yaw - a_yaw).cos()[..., None], (b_yaw - a_yaw).sin()[..., None]
+    cos, sin = (b_cos * a_cos + b_sin * a_sin)[..., None], (b_sin * a_cos - b_cos * a_sin)[..., None]
+    cos = torch.where(sin == 0, cos.sign(), cos)  # So that equal boxes give exactly 1.
     along = torch.stack([b_half_x, -b_half_x, -b_half_x, b_half_x], dim=-1)
     across = torch.stack([b_half_y, b_half_y, -b_half_y, -b_half_y], dim=-1)
     corner_x, corner_y = x[..., None] + along * cos - across * sin, y[..., None] + along * sin + across * cos
@@ -42,10 +43,15 @@ def paired_iou(a: Tensor, b: Tensor) -> Tensor:
 
     a_footprint, b_footprint = 4 * half_x * half_y, 4 * b_half_x * b_half_y
     rounding = 4 * torch.finfo(a.dtype).eps * a_footprint
-    overlap = (area > rounding) & (height > 0) & (a_footprint > 0) & (b_footprint > 0)
+    volumes = a_footprint * a_size[..., 2] + b_footprint * b_size[..., 2]
+    overlap = (area > rounding) & (height > 0) & (a_footprint > 0) & (b_footprint > 0) & volumes.isfinite()
     shared = torch.where(overlap, area * height, 0)
-    union = a_footprint * a_size[..., 2] + b_footprint * b_size[..., 2] - shared
-    return shared / torch.where(overlap, union, 1)
+    return shared / torch.where(overlap, volumes - shared, 1)
+
+
+def _cos_sin(yaw: Tensor) -> tuple[Tensor, Tensor]:
+    """Computed in float64, these round to the same float32 whichever maths library a backend has."""
+    return yaw.double().cos().to(yaw.dtype), yaw.double().sin().to(yaw.dtype)
 
 
 def _clamped_outline_area(x0: Tensor, y0: Tensor, half_x: Tensor, half_y: Tensor) -> Tensor:
@@ -62,7 +68,8 @@ def _clamped_outline_area(x0: Tensor, y0: Tensor, half_x: Tensor, half_y: Tensor
     first, last = enter_x.clamp(-half_x, half_x), leave_x.clamp(-half_x, half_x)
     share_inside = _ratio(last - first, leave_x - enter_x, negligible, otherwise=0)
     mean_x = (first + last + share_inside * ((enter_x - first) + (leave_x - last))) / 2
-    return (mean_x * (leave_y - enter_y)).sum(dim=-1)
+    edges = (mean_x * (leave_y - enter_y)).unbind(-1)
+    return edges[0] + edges[1] + edges[2] + edges[3]  # In the kernels' order, which sum() does not promise.
 
 
 def _ratio(part: Tensor, whole: Tensor, negligible: Tensor, otherwise: float) -> Tensor:

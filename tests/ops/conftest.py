@@ -1,0 +1,77 @@
+"""One suite for every backend. To add a backend, write a context manager for it and list it in `BACKENDS`."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from davnet import ops
+from davnet.ops import cpu
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: torch.device
+    dtypes: tuple[torch.dtype, ...]
+    """From least to most precise."""
+
+    def put(self, value, dtype=None):
+        """Move a tensor here, with floats in ``dtype`` or else the most precise one. Anything else passes."""
+        return _moved(value, self.device, dtype or self.dtypes[-1])
+
+    def run(self, operator, *arguments, dtype=None):
+        """The operator's results, back on the CPU."""
+        results = operator(*(self.put(each, dtype) for each in arguments))
+        return tuple(each.cpu() for each in results) if isinstance(results, tuple) else results.cpu()
+
+    def assert_matches_reference(self, operator, *arguments, tolerance=1e-6):
+        """In every dtype. Indices and masks must be equal; ``tolerance`` is for floats alone."""
+        for dtype in self.dtypes:
+            results = self.run(operator, *arguments, dtype=dtype)
+            with ops.use_reference():
+                expected = operator(*(_moved(each, "cpu", dtype) for each in arguments))
+            if not isinstance(results, tuple):
+                results, expected = (results,), (expected,)
+            for result, wanted in zip(results, expected, strict=True):
+                allowed = tolerance * wanted.is_floating_point()
+                torch.testing.assert_close(result, wanted, rtol=allowed, atol=allowed, equal_nan=True)
+
+    def gradcheck(self, function, *arguments, check=torch.autograd.gradcheck):
+        if torch.float64 not in self.dtypes:
+            pytest.skip("finite differences need float64")
+        inputs = [self.put(each).detach().requires_grad_(each.is_floating_point()) for each in arguments]
+        assert check(function, inputs)
+
+
+def _moved(value, device, dtype):
+    if not isinstance(value, torch.Tensor):
+        return value
+    return value.to(device, dtype if value.is_floating_point() else value.dtype)
+
+
+@contextmanager
+def reference_backend():
+    with ops.use_reference():
+        yield Backend(torch.device("cpu"), (torch.float32, torch.float64))
+
+
+@contextmanager
+def cpu_backend():
+    assert cpu.extension() is not None, "the C++ kernels did not load, so the references would meet themselves"
+    yield Backend(torch.device("cpu"), (torch.float32, torch.float64))
+
+
+BACKENDS = {"reference": reference_backend, "cpu": cpu_backend}
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    with BACKENDS[request.param]() as chosen:
+        yield chosen
+
+
+@pytest.fixture
+def native_cpu():
+    with cpu_backend() as chosen:
+        yield chosen
