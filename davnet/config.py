@@ -17,8 +17,10 @@ class Config(BaseModel):
         """A validated copy with some fields changed. Keys of ``changes`` may be paths: ``"stages.0.radius"``."""
         # The changes are validated together, since each alone may be inconsistent.
         data: Any = dict(self)
-        for path, value in {**(changes or {}), **fields}.items():
-            data = _with_value(data, path.split("."), value, path)
+        values = {**(changes or {}), **fields}
+        # A part and its type go in before its fields, which they would otherwise wipe out.
+        for path in sorted(values, key=lambda path: (path.count("."), not path.endswith(".type"))):
+            data = _with_value(data, path.split("."), values[path], path)
         return type(self).model_validate(data)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -88,7 +90,7 @@ def _with_value(node: Any, keys: list[str], value: Any, path: str) -> Any:
     key, *deeper = keys
     if isinstance(node, ComponentConfig):
         # Another type has other fields, so it starts from its own defaults.
-        node = {} if key == "type" else {"type": node.type_name(), **dict(node)}
+        node = {} if key == "type" and value != node.type_name() else {"type": node.type_name(), **dict(node)}
     elif isinstance(node, Config):
         node = dict(node)
     if isinstance(node, tuple | list) and key.isdecimal() and int(key) < len(node):

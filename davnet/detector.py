@@ -102,12 +102,15 @@ class Detector(nn.Module):
         return DetectorOutput(cloud, votes, head, proposals, refinement)
 
     def loss(self, output: DetectorOutput, targets: Targets) -> LossTerms:
-        """The terms of Eq. 6 and 7."""
+        """The terms of Eq. 6 and 7. Those that two parts name alike are added."""
         assignment = self.assigner(output.proposals, targets)
-        terms: LossTerms = self.vote_loss(output.votes, output.points, targets)
-        terms = {**terms, **self.head.loss(output.head, assignment, targets)}
+        parts = [self.vote_loss(output.votes, output.points, targets), self.head.loss(output.head, assignment, targets)]
         if self.refiner is not None and output.refinement is not None:
-            terms = {**terms, **self.refiner.loss(output.refinement, assignment, targets)}
+            parts.append(self.refiner.loss(output.refinement, assignment, targets))
+        terms: LossTerms = {}
+        for part in parts:
+            for name, term in part.items():
+                terms[name] = terms[name] + term if name in terms else term
         return terms
 
     def decode(self, output: DetectorOutput) -> Proposals:

@@ -1,13 +1,14 @@
 """Running a detector over a data set, and scoring it."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch.utils.data import DataLoader, Dataset
 
 from davnet.data import DataSource, as_scenes, read_detections
 from davnet.data.folder import ROW_SUFFIXES, files_by_id
+from davnet.data.loading import load_each
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.detector import Detector
 from davnet.errors import InputError
@@ -45,19 +46,14 @@ def detect_scenes(
     detector: Detector, scenes: Sequence[Scene], *, batch_size: int = 1, workers: int = 0, seed: int = 0
 ) -> list[Detections]:
     """The detections that `evaluate` scores. ``workers`` processes read the scans."""
-    samples = _Samples(scenes, detector.preprocessing, seed)
-    batches = DataLoader(samples, batch_size, num_workers=workers, collate_fn=list)
+    if batch_size < 1:
+        raise InputError(f"batch_size must be at least 1, got {batch_size}")
+    read = partial(_read_batch, scenes, detector.preprocessing, batch_size, seed)
+    batches = load_each(read, range(0, len(scenes), batch_size), workers)
     return [found for batch in batches for found in detector.predict_samples(batch, detector.config.protocol)]
 
 
-class _Samples(Dataset[Sample]):
-    def __init__(self, scenes: Sequence[Scene], preprocessing: Preprocessing, seed: int) -> None:
-        self.scenes = scenes
-        self.preprocessing = preprocessing
-        self.seed = seed
-
-    def __len__(self) -> int:
-        return len(self.scenes)
-
-    def __getitem__(self, index: int) -> Sample:
-        return self.preprocessing.sample(self.scenes[index].scan, np.random.default_rng(self.seed))
+def _read_batch(
+    scenes: Sequence[Scene], preprocessing: Preprocessing, size: int, seed: int, start: int
+) -> list[Sample]:
+    return [preprocessing.sample(scene.scan, np.random.default_rng(seed)) for scene in scenes[start : start + size]]

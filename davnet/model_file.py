@@ -18,7 +18,8 @@ StoredConfig = TypeVar("StoredConfig", bound=Config)
 
 
 def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) -> None:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
     metadata = {"davnet_format": str(FORMAT_VERSION), "config": config.model_dump_json()}
     with atomic_write(path) as file:
         file.write(safetensors.torch.save(tensors, metadata))

@@ -40,8 +40,8 @@ def names() -> list[str]:
 def get(name: str, data: DataSource | None = None, minutes: float | None = None) -> Recipe:
     """The recipe that the command line calls ``name``.
 
-    ``auto`` is derived from ``data`` and sized for ``minutes``. A published recipe takes its classes and their
-    sizes from ``data`` if that has classes which the benchmark lacks.
+    ``auto`` is derived from ``data`` and sized for ``minutes``. A published recipe learns a heading only if
+    ``data`` has any, and takes its classes and their sizes from ``data`` if that has some which the benchmark lacks.
     """
     if name not in names():
         raise InputError(f"there is no recipe {name!r}; choose one of {', '.join(names())}")
@@ -52,6 +52,7 @@ def get(name: str, data: DataSource | None = None, minutes: float | None = None)
     recipe = _PUBLISHED[name]()
     if data is not None:
         found = derive_task(as_scenes(data))
+        recipe = recipe.replace({"model.task.oriented": found.oriented})
         if not {name.casefold() for name in found.names} <= set(recipe.model.task.names):
-            recipe = recipe.replace({"model.task.classes": found.classes, "model.task.oriented": found.oriented})
+            recipe = recipe.replace({"model.task.classes": found.classes})
     return recipe.replace({"schedule.minutes": minutes})

@@ -52,13 +52,14 @@ class ProposalOffsets:
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         (centres, sizes, yaw), (origins, units, heading) = split(boxes), split(proposals.boxes)
         # A quarter turn with length and width exchanged is the same box too.
-        crosswise = wrap_angle(yaw - heading, math.pi).abs() > math.pi / 4
+        turn = wrap_angle(yaw - heading, math.pi / 2)
+        crosswise = ((yaw - heading - turn) / (math.pi / 2)).round() % 2 == 1
         dx, dy, dz = sizes.unbind(-1)
         sizes = torch.where(crosswise[..., None], torch.stack([dy, dx, dz], dim=-1), sizes)
         return join(
             rotate(centres - origins, -heading) / units,
             (sizes / units).clamp(min=SMALLEST_SIZE).log(),
-            wrap_angle(yaw - heading, math.pi / 2),
+            turn,
         )
 
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:

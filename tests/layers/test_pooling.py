@@ -1,0 +1,81 @@
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from davnet.layers import BallPooling
+
+RADIUS, NEIGHBOURS = 0.3, 8
+
+# With 16 channels or more, the first layer runs before grouping.
+every_path = pytest.mark.parametrize("channels", [0, 3, 20])
+
+
+def pooling_with_varied_norms(channels, widths):
+    pooling = BallPooling(channels, RADIUS, NEIGHBOURS, widths).double()
+    for layer in pooling.mlp:
+        for vector in (layer.norm.weight, layer.norm.bias, layer.norm.running_mean):
+            nn.init.normal_(vector)
+        nn.init.uniform_(layer.norm.running_var, 0.5, 2)
+    return pooling
+
+
+def as_convolutions(pooling):
+    layers = []
+    for layer in pooling.mlp:
+        convolution = nn.Conv2d(layer.linear.in_features, layer.linear.out_features, 1, bias=False).double()
+        convolution.load_state_dict({"weight": layer.linear.weight[..., None, None]})
+        norm = nn.BatchNorm2d(layer.linear.out_features).double()
+        norm.load_state_dict(layer.norm.state_dict())
+        layers += [convolution, norm, nn.ReLU()]
+    return nn.Sequential(*layers).train(pooling.training)
+
+
+def pool_densely(network, xyz, features, centres):
+    inside = (centres[:, :, None] - xyz[:, None]).norm(dim=-1) < RADIUS
+    members = inside.int().argsort(dim=-1, descending=True, stable=True)[..., :NEIGHBOURS]
+    members = torch.where(inside.gather(2, members), members, members[..., :1])
+    scenes = torch.arange(len(xyz))[:, None, None]
+    grouped = torch.cat([(xyz[scenes, members] - centres[:, :, None]) / RADIUS, features[scenes, members]], dim=-1)
+    return network(grouped.permute(0, 3, 1, 2)).amax(dim=3).transpose(1, 2)
+
+
+def scene(channels, balls):
+    xyz = torch.rand(2, 100, 3).double()
+    centres = xyz[:, torch.arange(balls) % 100] + 0.1 * torch.rand(2, balls, 3)
+    return [each.requires_grad_() for each in (xyz, torch.randn(2, 100, channels).double(), centres)]
+
+
+@every_path
+@pytest.mark.parametrize("widths", [(6,), (6, 5, 7)])
+@pytest.mark.parametrize("training", [True, False])
+def test_values_gradients_and_statistics_match_dense_convolutions(channels, widths, training):
+    pooling = pooling_with_varied_norms(channels, widths).train(training)
+    network, inputs = as_convolutions(pooling), scene(channels, balls=20)
+    ours, theirs = pooling(*inputs), pool_densely(network, *inputs)
+    assert_close(ours, theirs, rtol=1e-5, atol=1e-6)
+
+    upstream = torch.randn_like(ours)
+    our_gradients = torch.autograd.grad(ours, [*inputs, *pooling.parameters()], upstream)
+    their_gradients = torch.autograd.grad(theirs, [*inputs, *network.parameters()], upstream)
+    for found, expected in zip(our_gradients, their_gradients, strict=True):
+        assert_close(found, expected.view_as(found), rtol=1e-5, atol=1e-5)
+    for layer, norm in zip(pooling.mlp, network[1::3], strict=True):
+        assert_close(layer.norm.running_mean, norm.running_mean)
+        assert_close(layer.norm.running_var, norm.running_var)
+
+
+@every_path
+@pytest.mark.parametrize("training", [True, False])
+def test_more_balls_than_fit_one_chunk_give_the_same_result(channels, training):
+    pooling, inputs = pooling_with_varied_norms(channels, (6, 7)).train(training), scene(channels, balls=1100)
+    network = as_convolutions(pooling)
+    assert_close(pooling(*inputs), pool_densely(network, *inputs), rtol=1e-5, atol=1e-6)
+
+
+@every_path
+def test_an_empty_ball_sees_zeros(channels):
+    pooling = pooling_with_varied_norms(channels, (6, 7)).eval()
+    xyz, features, centres = scene(channels, balls=3)
+    expected = as_convolutions(pooling)(torch.zeros(1, 3 + channels, 1, 1).double()).flatten()
+    assert_close(pooling(xyz, features, centres + 50), expected.expand(2, 3, -1))

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from davnet import InputError, Scene, recipes
+
+UPRIGHT, TURNED = [0, 0, 0, 1, 2, 3], [0, 0, 0, 1, 2, 3, 0.5]
+
+
+def one_object(name, box):
+    return [Scene(np.zeros((1, 3)), [box], [name])]
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(InputError, match=r"'davnet-sun'.*davnet-sunrgbd"):
+        recipes.get("davnet-sun")
+
+
+def test_auto_needs_data():
+    with pytest.raises(InputError, match="derived from a data set"):
+        recipes.get("auto")
+
+
+def test_data_with_only_benchmark_classes_leaves_the_recipe_alone():
+    assert recipes.get("davnet-sunrgbd", one_object("Chair", TURNED)) == recipes.get("davnet-sunrgbd")
+
+
+def test_data_with_other_classes_replaces_the_benchmarks():
+    task = recipes.get("davnet-sunrgbd", one_object("pallet", TURNED)).model.task
+    assert (task.names, task.size_priors().tolist()) == (("pallet",), [[1, 2, 3]])
+
+
+@pytest.mark.parametrize("recipe", ["davnet-sunrgbd", "davnet-scannet"])
+@pytest.mark.parametrize("name", ["chair", "pallet"])
+@pytest.mark.parametrize(("box", "oriented"), [(UPRIGHT, False), (TURNED, True)])
+def test_a_heading_is_learned_exactly_when_the_labels_have_one(recipe, name, box, oriented):
+    assert recipes.get(recipe, one_object(name, box)).model.task.oriented == oriented
+
+
+def test_a_time_budget_goes_into_the_schedule():
+    assert recipes.get("votenet-scannet", minutes=3).schedule.minutes == 3
