@@ -1,5 +1,6 @@
 """Reading and writing files safely."""
 
+import codecs
 import json
 import os
 from collections.abc import Iterator
@@ -32,11 +33,20 @@ def write_json(path: Path, value: object) -> None:
         file.write(f"{json.dumps(value, indent=2, ensure_ascii=False)}\n".encode())
 
 
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """A text file's lines with their numbers, without those that are blank or hold only separators."""
+    with reading(path, "UTF-8 text"):
+        data = path.read_bytes()
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As Excel and PowerShell save text.
+        lines = data.decode("utf-16" if wide else "utf-8-sig").splitlines()
+    return [(number, line.strip()) for number, line in enumerate(lines, start=1) if line.strip().strip(' \t,;"')]
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Report whatever a parser raises as a fault of the file at ``path``."""
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError(f"{path}: {'this is a folder, not a file' if path.is_dir() else 'no such file'}")
     try:
         yield
     except DavnetError:

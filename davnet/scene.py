@@ -13,6 +13,8 @@ from davnet.files import PathLike
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+_Columns: TypeAlias = tuple[Floats, Floats | None, Floats | None]
+"""Coordinates, colour and intensity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,36 +29,32 @@ class PointCloud:
     """(N,): where points are labelled, a number for each object; -1 off objects."""
     dropped: int = 0
     """How many points were left out for not being finite."""
+    source: str = "points"
+    """What messages call these points."""
 
     def __len__(self) -> int:
         return len(self.xyz)
 
     @classmethod
     def from_array(cls, array: ArrayLike, source: str = "points", instances: Integers | None = None) -> Self:
-        """From rows of x y z, then intensity if there are four columns, or colour if there are six."""
-        rows = _as_floats(array, source)
-        if rows.size == 0:
-            rows = np.empty((0, 3))
-        if rows.ndim != 2 or rows.shape[1] < 3:
-            raise InputError(f"{source}: expected one row of x y z for each point, got shape {rows.shape}")
-        if rows.shape[0] <= 6 and rows.shape[1] > 64:
-            raise InputError(f"{source}: shape {rows.shape} has a column for each point; transpose it")
-        rows = rows if rows.shape[1] in (4, 6) else rows[:, :3]
+        """From rows of x y z, then intensity if there are four columns, or colour if there are six.
 
-        dropped = 0
-        if not np.isfinite(rows).all():
-            finite = np.isfinite(rows[:, :3]).all(axis=1)
-            dropped = len(rows) - int(finite.sum())
-            rows = np.nan_to_num(rows[finite], posinf=0, neginf=0)
-            instances = None if instances is None else instances[finite]
-        if dropped:
+        A structured array names its columns: x, y, z and any of red, green, blue and intensity.
+        """
+        named = isinstance(array, np.ndarray) and array.dtype.names
+        xyz, colour, intensity = (_columns_by_name if named else _columns_by_place)(array, source)
+        keep = slice(None) if np.isfinite(xyz).all() else np.isfinite(xyz).all(axis=1)
+        kept = np.ascontiguousarray(xyz[keep])
+        if dropped := len(xyz) - len(kept):
             warnings.warn(f"{source}: dropped {dropped} points that are not finite", stacklevel=2)
 
-        colour = rows[:, 3:].astype(np.float32) if rows.shape[1] == 6 else None
-        if colour is not None and colour.max(initial=0) > 1:
-            colour /= 255
-        intensity = rows[:, 3].astype(np.float32) if rows.shape[1] == 4 else None
-        return cls(np.ascontiguousarray(rows[:, :3]), colour, intensity, instances, dropped)
+        def cleaned(values: Floats | None) -> NDArray[np.float32] | None:
+            return None if values is None else np.nan_to_num(values[keep].astype(np.float32), posinf=0, neginf=0)
+
+        shades = cleaned(colour)
+        if shades is not None and (brightest := shades.max(initial=0)) > 1:
+            shades /= 255 if brightest <= 255 else 65535
+        return cls(kept, shades, cleaned(intensity), None if instances is None else instances[keep], dropped, source)
 
 
 Scan: TypeAlias = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud]
@@ -125,6 +123,31 @@ def checked_boxes(boxes: ArrayLike, locate: Callable[[int], str]) -> Floats:
             row = int(broken.argmax())
             raise InputError(f"{locate(row)}: {rule}, got {rows[row].tolist()}")
     return np.hstack([rows, np.zeros((len(rows), 7 - rows.shape[1]))])
+
+
+def _columns_by_place(array: ArrayLike, source: str) -> _Columns:
+    rows = _as_floats(array, source)
+    if rows.size == 0:
+        rows = np.empty((0, 3))
+    if rows.ndim != 2 or rows.shape[1] < 3:
+        raise InputError(f"{source}: expected one row of x y z for each point, got shape {rows.shape}")
+    if rows.shape[0] <= 6 and rows.shape[1] > 64:
+        raise InputError(f"{source}: shape {rows.shape} has a column for each point; transpose it")
+    return rows[:, :3], rows[:, 3:] if rows.shape[1] == 6 else None, rows[:, 3] if rows.shape[1] == 4 else None
+
+
+def _columns_by_name(array: ArrayLike, source: str) -> _Columns:
+    table = np.ravel(array)
+    columns = {name.lower(): table[name] for name in table.dtype.names or ()}
+
+    def stacked(*names: str) -> Floats | None:
+        present = columns.keys() >= set(names)
+        return _as_floats(np.column_stack([columns[name] for name in names]), source) if present else None
+
+    xyz, intensity = stacked("x", "y", "z"), stacked("intensity")
+    if xyz is None:
+        raise InputError(f"{source}: expected columns x, y and z, but it has {', '.join(columns)}")
+    return xyz, stacked("red", "green", "blue"), None if intensity is None else intensity[:, 0]
 
 
 def _as_floats(array: ArrayLike, source: str) -> Floats:

@@ -24,12 +24,16 @@ Settings = Annotated[
 
 def import_plugins(plugins: list[str] | None) -> None:
     for plugin in plugins or []:
-        folder, module = (Path(plugin).parent, Path(plugin).stem) if plugin.endswith(".py") else (Path(), plugin)
-        sys.path.insert(0, str(folder.resolve()))
+        file = Path(plugin).resolve() if plugin.endswith(".py") else None
+        if file and not file.is_file():
+            raise InputError(f"--plugin {plugin}: no such file")
+        sys.path.insert(0, str(file.parent if file else Path.cwd()))
         try:
-            importlib.import_module(module)
+            module = importlib.import_module(file.stem if file else plugin)
         except ModuleNotFoundError as error:
             raise InputError(f"--plugin {plugin}: {error}") from error
+        if file and Path(getattr(module, "__file__", None) or "").resolve() != file:
+            raise InputError(f"--plugin {plugin}: another module is already called {file.stem}; rename the file")
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:

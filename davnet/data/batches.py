@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from davnet.data.augmentation import Augmentation, Transform
 from davnet.data.preprocessing import Preprocessing, Sample
@@ -38,7 +37,7 @@ class Batch:
         return Batch(points, Targets(*moved(self.targets)), Transform(*moved(self.transform)))
 
 
-class Batches(Dataset[Batch]):
+class Batches:
     """``batches[step]``, for any step. Each epoch visits every scene once, in an order of its own."""
 
     def __init__(

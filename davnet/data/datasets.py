@@ -33,7 +33,7 @@ def dataset_splits(root: PathLike) -> list[str]:
 
 def read_dataset(root: PathLike, split: str = "train") -> list[Scene]:
     """The scenes of one split, or all scenes of an undivided set. Labels are checked now, and scans read later."""
-    root = Path(root)
+    root, split = Path(root), split.lower()
     splits = dataset_splits(root)
     if splits and split not in splits:
         raise InputError(f"{root}: there is no split {split!r}, only {', '.join(splits)}")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from davnet.data.rows import read_labels, read_lines, write_labels
+from davnet.data.rows import read_labels, write_labels
 from davnet.data.scans import READERS, read_points
 from davnet.errors import InputError
-from davnet.files import PathLike
+from davnet.files import PathLike, read_lines
 from davnet.scene import PointCloud, Scene
 
 ROW_SUFFIXES = (".txt", ".csv", ".tsv")
@@ -27,12 +27,11 @@ def read(root: Path, split: str | None) -> list[Scene]:
     """With ``split=None``, every scan. Scans may be missing until they are read: scoring needs labels alone."""
     scan_folder, label_folder = _child(root, "points"), _child(root, "labels")
     scans, labels = files_by_id(scan_folder, READERS), files_by_id(label_folder, ROW_SUFFIXES)
-    ids = sorted(scans | labels) if split is None else read_ids(_split_lists(root)[split])
+    ids = sorted(scans | labels) if split is None else _listed_ids(_split_lists(root)[split], scans | labels)
     scenes = []
-    for listed in ids:
-        scene_id = listed if listed in labels else Path(listed).stem  # Lists often give file names.
+    for scene_id in ids:
         if scene_id not in labels:
-            raise InputError(f"{label_folder / listed}.txt: no such file; a scan without objects needs an empty one")
+            raise InputError(f"{label_folder / scene_id}.txt: no such file; a scan without objects needs an empty one")
         scan = scans.get(scene_id) or partial(_missing_scan, scan_folder, scene_id)
         scenes.append(Scene(scan, *read_labels(labels[scene_id]), id=scene_id))
     return scenes
@@ -60,12 +59,24 @@ def files_by_id(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return files
 
 
-def read_ids(path: Path) -> list[str]:
-    return list(dict.fromkeys(line for _, line in read_lines(path)))
+def read_ids(path: Path) -> dict[str, int]:
+    """The ids in a list, each once, with the row that it is on."""
+    return {line.strip(' \t,;"'): number for number, line in read_lines(path) if not line.startswith("#")}
+
+
+def _listed_ids(path: Path, known: Collection[str]) -> list[str]:
+    ids = []
+    for listed, number in read_ids(path).items():
+        name = Path(listed)  # Lists often give file names.
+        is_file_name = listed not in known and name.suffix.lower() in (*READERS, *ROW_SUFFIXES)
+        ids.append(name.stem if is_file_name else listed)
+        if ids[-1] not in known:
+            raise InputError(f"{path}, row {number}: there is no scan or label file named {listed!r}")
+    return list(dict.fromkeys(ids))
 
 
 def _split_lists(root: Path) -> dict[str, Path]:
-    return {name.lower(): path for name, path in files_by_id(_child(root, "ImageSets"), [".txt"]).items()}
+    return {name.lower(): path for name, path in files_by_id(_child(root, "ImageSets"), ROW_SUFFIXES).items()}
 
 
 def _child(root: Path, name: str) -> Path:

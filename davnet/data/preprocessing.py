@@ -66,7 +66,7 @@ class Preprocessing:
             columns.append((xyz[:, 2:] - np.percentile(cloud.xyz[:, 2], FLOOR_PERCENTILE)) / self.scale)
         if self.colour:
             if cloud.colour is None:
-                raise InputError("this model needs colour, and the scan has none")
+                raise InputError(f"{cloud.source}: this model needs colour, and the scan has none")
             columns.append(cloud.colour[indices] - np.float64(0.5))
         return Sample(torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)), origin, indices)
 

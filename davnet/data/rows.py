@@ -2,22 +2,27 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from davnet.data.headers import is_header
 from davnet.errors import InputError
-from davnet.files import PathLike, atomic_write, reading
+from davnet.files import PathLike, atomic_write, read_lines
 from davnet.scene import Detections, Floats, checked_boxes
 
-_COLUMNS = ("x", "y", "z", "dx", "dy", "dz", "yaw")
-_SYNONYMS = {"cx": "x", "cy": "y", "cz": "z", "l": "dx", "w": "dy", "h": "dz"} | {
-    "length": "dx",
-    "width": "dy",
-    "height": "dz",
-    "heading": "yaw",
-}
+_TRAILING_COMMENT = re.compile(r'\s#(\s[^"]*)?$')
+_STARTS_AS_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d")
+
+
+class _Row(NamedTuple):
+    box: list[float]
+    yaw: float | None
+    name: str
+    score: float
 
 
 def read_labels(path: PathLike) -> tuple[Floats, list[str]]:
@@ -43,18 +48,10 @@ def write_detections(path: PathLike, found: Detections) -> None:
     _write_rows(Path(path), found.boxes, endings)
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Numbered lines, without blank ones and ``#`` comments."""
-    with reading(path, "UTF-8 text"):
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    for number, line in enumerate(lines, start=1):
-        if line.strip(' \t,;"') and not line.lstrip().startswith("#"):
-            yield number, line.strip()
-
-
 def _quoted(name: str) -> str:
-    """A name that would read back as another, or as a number, goes in quotes."""
-    plain = re.fullmatch(r'[^\s"]+( [^\s"]+)*', name)
+    """A name that might read back as another, or as more columns, goes in quotes."""
+    words = name.split(" ")
+    plain = all(re.fullmatch(r'[^\s"#]+', word) for word in words) and not _has_stray_number(words)
     return name if plain else '"' + name.replace('"', '""') + '"'
 
 
@@ -67,60 +64,62 @@ def _write_rows(path: Path, boxes: Floats, endings: Iterable[str]) -> None:
 
 def _read_rows(path: Path, scored: bool) -> tuple[Floats, list[str], Floats]:
     layout = f"expected x y z dx dy dz [yaw] name{' score' if scored else ''}"
-    numbers: list[int] = []
-    boxes, names, scores = [], [], []
+    rows: dict[int, _Row] = {}
     unexplained = None  # A title is only a title if a header or a box follows it.
     for number, line in read_lines(path):
         try:
-            box, rest = _split_row(line)
-            if box:
-                box, name, score = _finish_row(box, rest, scored)
-                numbers.append(number)
-                boxes.append(box)
-                names.append(name)
-                scores.append(score)
-                unexplained = None
-            elif boxes or not _is_prose(rest):
+            if line.startswith("#"):
+                is_header(line.lstrip("#"))  # NumPy writes its header as a comment.
+            elif row := _parse_row(_TRAILING_COMMENT.sub("", line), scored):
+                rows[number], unexplained = row, None
+            elif rows or not _is_prose(line):
                 raise ValueError("the row does not start with six numbers")
             else:
-                unexplained = None if _is_header(rest) else (number, line)
-        except ValueError as error:
+                unexplained = None if is_header(line) else (number, line)
+        except (ValueError, csv.Error) as error:
             raise InputError(f"{path}, row {number}: {error}; {layout}, got {line[:200]!r}") from None
     if unexplained:
         raise InputError(f"{path}, row {unexplained[0]}: {layout}, got {unexplained[1][:200]!r}")
-    return (
-        checked_boxes(boxes, lambda row: f"{path}, row {numbers[row] if numbers else 1}"),
-        names,
-        np.array(scores),
-    )
+
+    numbers = list(rows) or [1]
+    boxes = checked_boxes([[*row.box, row.yaw or 0] for row in rows.values()], lambda i: f"{path}, row {numbers[i]}")
+    short = [number for number, row in rows.items() if row.yaw is None]
+    if 0 < len(short) < len(rows):
+        warnings.warn(f"{path}, row {short[0]}: six numbers where other rows have seven; its yaw is 0", stacklevel=3)
+    return boxes, [row.name for row in rows.values()], np.array([row.score for row in rows.values()])
 
 
-def _split_row(line: str) -> tuple[list[float], list[str]]:
-    """The first six numbers and the other fields; or no numbers, and the line's words."""
+def _parse_row(line: str, scored: bool) -> _Row | None:
+    """None if the line does not start with six numbers."""
     for separator in (";", "\t", ",", " "):
-        if separator not in line:
-            continue
         spaced = line.replace("\t", " ") if separator == " " else line
         fields = [field.strip() for field in next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))]
-        while fields and not fields[-1]:
-            fields.pop()
         box = [value for field in fields[:6] if (value := _number(field)) is not None]
         if len(box) == 6:
-            return box, fields[6:]
-    return [], re.findall(r'[^\s,;"]+', line)
+            break
+    else:
+        return None
 
-
-def _finish_row(box: list[float], rest: list[str], scored: bool) -> tuple[list[float], str, float]:
+    rest = [field for field in fields[6:] if field]
     score = _number(rest.pop()) if scored and rest else 0.0
     if score is None or not np.isfinite(score):
         raise ValueError("the last field is not a score")
     yaw = _number(rest[0]) if rest else None
     words = rest if yaw is None else rest[1:]
-    if not words or not words[0]:
+    if not words:
         raise ValueError("the class name is missing (a class that is a number needs the yaw before it)")
-    if len(words) > 1 and any(re.fullmatch(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", word) for word in words):
-        raise ValueError("there are more numbers than a box has")
-    return [*box, yaw or 0.0], " ".join(words), score
+    name = " ".join(words)
+    if yaw is None and " " in name and _STARTS_AS_NUMBER.match(name):
+        raise ValueError("the yaw is not a plain number, or another separator follows it")
+    if _has_stray_number(words):
+        raise ValueError("there are more numbers than a box has (a name with a number in it goes in quotes)")
+    if len(words) > 1 and separator != " ":
+        raise ValueError("there are more columns than a box has")
+    return _Row(box, yaw, name, score)
+
+
+def _has_stray_number(words: list[str]) -> bool:
+    return len(words) > 1 and any(_number(word) is not None for word in words)
 
 
 def _number(field: str) -> float | None:
@@ -130,16 +129,7 @@ def _number(field: str) -> float | None:
         return None
 
 
-def _is_prose(words: list[str]) -> bool:
+def _is_prose(line: str) -> bool:
     """Tells a title or header from a damaged row, which must never be skipped."""
-    numeric = [_number(word) is not None for word in words]
-    return not numeric[0] and sum(numeric) < 4
-
-
-def _is_header(words: list[str]) -> bool:
-    columns = [_SYNONYMS.get(word.lower(), word.lower()) for word in words if not word.startswith(("(", "["))]
-    if len(columns) < 7 or not set(_COLUMNS[:3]) <= set(columns):
-        return False
-    if any(column in _COLUMNS and _COLUMNS.index(column) != place for place, column in enumerate(columns)):
-        raise ValueError("the header gives the columns in another order")
-    return True
+    numeric = [_number(word) is not None for word in re.findall(r'[^\s,;"]+', line)]
+    return sum(numeric) < 4 and (not numeric[0] or 2 * sum(numeric) < len(numeric))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from davnet.data.folder import read_ids
+from davnet.data.scans import load_table
 from davnet.errors import InputError
 from davnet.files import reading
 from davnet.scene import PointCloud, Scene, checked_boxes
@@ -64,7 +65,7 @@ def _split_lists(root: Path) -> dict[str, Path]:
 def _read_scene(folder: Path, scene_id: str) -> Scene:
     path = folder / f"{scene_id}_bbox.npy"
     with reading(path, "rows of centre, sizes and NYU40 id"):
-        rows = np.load(path).reshape(-1, 7)
+        rows = load_table(path, columns=7)
         boxes = checked_boxes(rows[:, :6], lambda row: f"{path}, row {row + 1}")
     known = np.isin(rows[:, 6], list(_CLASSES_BY_NYU40_ID))
     if not known.all():

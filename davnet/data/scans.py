@@ -1,5 +1,6 @@
 """Reading point clouds."""
 
+import io
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -29,23 +30,31 @@ def read_points(scan: Scan) -> PointCloud:
         return PointCloud.from_array(READERS[suffix](path), str(path))
 
 
+def load_table(path: Path, columns: int) -> NDArray[np.float64]:
+    """The rows of an NPY file. An empty array of any shape has none."""
+    table = np.load(path).astype(np.float64)
+    if table.size and table.shape[1:] != (columns,):
+        raise ValueError(f"expected {columns} columns, got shape {table.shape}")
+    return np.reshape(table, (-1, columns))
+
+
 def _read_ply(path: Path) -> NDArray[Any]:
     from trimesh.exchange.ply import load_ply  # Slow to import, and many programs never read a PLY.
 
-    with path.open("rb") as file:
+    header, end, body = path.read_bytes().partition(b"end_header")
+    file = io.BytesIO(header.lower() + end + body)  # trimesh knows x, but not X.
+    try:
         # The raw table, since trimesh's own vertices drop intensity and may be split along texture seams.
         vertices = load_ply(file, skip_materials=True, fix_texture=False)["metadata"]["_ply_raw"]["vertex"]
+    except KeyError as error:
+        raise ValueError(f"{error} is missing or unknown") from error
     if vertices["length"] == 0:
         return np.empty((0, 3))
-    table = _named_columns({name: np.ravel(vertices["data"][name]) for name in vertices["properties"]})
+    columns = {name: np.ravel(vertices["data"][name]) for name in vertices["properties"]}
+    table = np.rec.fromarrays(list(columns.values()), [(name, column.dtype) for name, column in columns.items()])
     if len(table) != vertices["length"]:
         raise ValueError(f"its header promises {vertices['length']} points, but it holds {len(table)}")
     return table
-
-
-def _read_npy(path: Path) -> NDArray[Any]:
-    array: NDArray[Any] = np.load(path)
-    return _named_columns({name: array[name] for name in array.dtype.names}) if array.dtype.names else array
 
 
 def _read_npz(path: Path) -> NDArray[Any]:
@@ -56,12 +65,4 @@ def _read_npz(path: Path) -> NDArray[Any]:
         return np.asarray(archive[names[0]])
 
 
-def _named_columns(columns: dict[str, NDArray[Any]]) -> NDArray[Any]:
-    columns = {name.lower(): column for name, column in columns.items()}
-    if not {"x", "y", "z"} <= columns.keys():
-        raise ValueError(f"expected columns x, y and z, but it has {', '.join(columns)}")
-    extras = next((names for names in (["red", "green", "blue"], ["intensity"]) if set(names) <= set(columns)), [])
-    return np.column_stack([columns[name] for name in ["x", "y", "z", *extras]])
-
-
-READERS: dict[str, Callable[[Path], NDArray[Any]]] = {".ply": _read_ply, ".npy": _read_npy, ".npz": _read_npz}
+READERS: dict[str, Callable[[Path], NDArray[Any]]] = {".ply": _read_ply, ".npy": np.load, ".npz": _read_npz}

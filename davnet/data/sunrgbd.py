@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from davnet.data.scans import load_table
 from davnet.errors import InputError
 from davnet.files import reading
 from davnet.scene import Scene, checked_boxes
@@ -37,7 +38,8 @@ def splits(root: Path) -> list[str]:
 
 def read(root: Path, split: str | None) -> list[Scene]:
     folder = _split_folders(root)[split or "train"]
-    ids = {path.name.rpartition("_")[0] for pattern in ("*_pc.npz", "*_bbox.npy") for path in folder.glob(pattern)}
+    files = [*folder.glob("[!.]*_pc.npz"), *folder.glob("[!.]*_bbox.npy")]
+    ids = {path.name.rpartition("_")[0] for path in files}
     return [_read_scene(folder, scene_id) for scene_id in sorted(ids)]
 
 
@@ -52,7 +54,7 @@ def _split_folders(root: Path) -> dict[str, Path]:
 def _read_scene(folder: Path, scene_id: str) -> Scene:
     path = folder / f"{scene_id}_bbox.npy"
     with reading(path, "rows of centre, half sizes, clockwise heading and class"):
-        rows = np.load(path).reshape(-1, 8)
+        rows = load_table(path, columns=8)
         boxes = checked_boxes(rows[:, :7] * [1, 1, 1, 2, 2, 2, -1], lambda row: f"{path}, row {row + 1}")
     known = np.isin(rows[:, 7], range(len(TASK.classes)))
     if not known.all():

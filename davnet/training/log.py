@@ -21,7 +21,7 @@ class RunLog:
         with atomic_write(folder.metrics) as file:
             file.writelines(line for line in lines if line.endswith(b"\n") and json.loads(line)["step"] <= start)
         self._file = folder.metrics.open("a", encoding="utf-8", buffering=1)
-        self._tensorboard = SummaryWriter(str(folder.tensorboard), purge_step=start + 1)
+        self._tensorboard = SummaryWriter(str(folder.tensorboard), purge_step=start + 1, flush_secs=5)
         self._console = Console(stderr=True, quiet=not progress)
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         self._bar = Progress(*columns, console=self._console, refresh_per_second=2)

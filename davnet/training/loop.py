@@ -2,21 +2,18 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from davnet.data.batches import Batches
+from davnet.data.loading import load_each
 from davnet.errors import TrainingDivergedError
 from davnet.training.log import RunLog
 from davnet.training.step import GRADIENT_NORM, Learner
 
 LOG_EVERY_STEPS = 10
-
-Item = TypeVar("Item")
 
 
 class Periodic:
@@ -38,9 +35,8 @@ class Periodic:
 def run_steps(
     learner: Learner, batches: Batches, steps: range, log: RunLog, chores: list[Periodic], workers: int
 ) -> None:
-    loader = DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, collate_fn=_unchanged)
     unread: dict[int, dict[str, Tensor]] = {}
-    for step, batch in zip(steps, loader, strict=True):
+    for step, batch in zip(steps, load_each(batches.__getitem__, steps, workers), strict=True):
         # For components that draw random numbers: a resumed run draws the same ones.
         torch.manual_seed(np.random.SeedSequence([batches.seed, step]).generate_state(1).item())
         unread[step] = learner.step(batch, step)
@@ -67,7 +63,3 @@ def _checked_means(values: dict[int, dict[str, Tensor]], batches: Batches) -> di
             )
     means = dict(zip(names, table.mean(dim=0).tolist(), strict=True))
     return {"loss": sum(mean for name, mean in means.items() if name != GRADIENT_NORM), **means}
-
-
-def _unchanged(item: Item) -> Item:
-    return item

@@ -1,6 +1,7 @@
 """A run from start to end."""
 
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,9 @@ def train(
     changes = {path: value for path, value in shortcuts.items() if value is not None} | dict(overrides or {})
     scenes = as_scenes(data, "train")
     val_scenes = None if val is None else as_scenes(val, "val")
+    if val_scenes and not any(scene.names for scene in val_scenes):
+        warnings.warn(f"none of the {len(val_scenes)} val scenes has a box, so the run is not scored", stacklevel=2)
+        val_scenes = None
     folder, fabric = RunFolder(Path(out)), Fabric(accelerator="cpu", devices=1)
 
     with folder.claimed(resume):

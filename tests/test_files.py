@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from davnet import InputError
+from davnet.files import atomic_write, read_lines, reading, write_json
+
+
+def test_a_file_is_replaced_only_once_it_is_complete(tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    with atomic_write(path) as file:
+        file.write(b"new")
+        file.flush()
+        assert path.read_bytes() == b"old"
+    assert path.read_bytes() == b"new"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_behind(tmp_path):
+    path = tmp_path / "scores.json"
+    path.write_bytes(b"old")
+    with pytest.raises(TypeError):
+        write_json(path, {"score": object()})
+    assert path.read_bytes() == b"old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_json_is_written_as_readable_utf8_into_a_new_folder(tmp_path):
+    path = tmp_path / "new" / "scores.json"
+    write_json(path, {"Tür": 1.5})
+    assert "Tür" in path.read_text(encoding="utf-8")
+    assert json.loads(path.read_bytes()) == {"Tür": 1.5}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_lines_keep_their_numbers_when_blank_ones_are_skipped(tmp_path, encoding):
+    path = tmp_path / "list.txt"
+    path.write_bytes("Tür\r\n\r\n,,,\r\n  b \r\n".encode(encoding))
+    assert read_lines(path) == [(1, "Tür"), (4, "b")]
+
+
+def test_text_in_an_unknown_encoding_is_refused_by_name(tmp_path):
+    path = tmp_path / "list.txt"
+    path.write_bytes("Tür".encode("cp1252"))
+    with pytest.raises(InputError, match=r"list\.txt: cannot be read as UTF-8"):
+        read_lines(path)
+
+
+def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
+    with pytest.raises(InputError, match="absent: no such file"), reading(tmp_path / "absent", "text"):
+        pass
+    with pytest.raises(InputError, match="is a folder"), reading(tmp_path, "text"):
+        pass

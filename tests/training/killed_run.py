@@ -1,0 +1,67 @@
+"""A run that SIGKILL ends. As a program it takes: folder, threads, the moment's kind and its step."""
+
+import io
+import os
+import signal
+import sys
+from pathlib import Path
+
+import torch
+
+from davnet.samplers import Sampler, SamplerConfig, Selection
+from davnet.training.step import Learner
+from tests.tiny import tiny_recipe
+from tests.training.runs import train
+
+
+class Shuffler(Sampler):
+    """Draws from torch's generator, which a resumed run must therefore repeat."""
+
+    def forward(self, points, count):
+        return Selection(torch.rand(points.source.shape).argsort(dim=1)[:, :count])
+
+
+class ShufflerConfig(SamplerConfig):
+    @classmethod
+    def type_name(cls):
+        return "Shuffler"
+
+    def build(self, channels, task):
+        return Shuffler()
+
+
+def run(out):
+    recipe = tiny_recipe(steps=35).replace({"model.backbone.stages.0.sampler": ShufflerConfig()})
+    return train(out, recipe, resume=True, checkpoint_seconds=0)
+
+
+def die_while_saving(fatal_step):
+    save = torch.save
+
+    def save_half(fields, file):
+        if fields["step"] == fatal_step:
+            save(fields, whole := io.BytesIO())
+            file.write(whole.getvalue()[: whole.tell() // 2])
+            file.flush()
+            os.kill(os.getpid(), signal.SIGKILL)
+        save(fields, file)
+
+    torch.save = save_half
+
+
+def die_while_learning(fatal_step):
+    learn = Learner.step
+
+    def learn_or_die(self, batch, step):
+        if step == fatal_step:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return learn(self, batch, step)
+
+    Learner.step = learn_or_die
+
+
+if __name__ == "__main__":
+    folder, threads, moment, step = sys.argv[1:]
+    torch.set_num_threads(int(threads))
+    {"saving": die_while_saving, "learning": die_while_learning}[moment](int(step))
+    run(Path(folder))

@@ -1,0 +1,39 @@
+"""Small runs, and what they leave behind."""
+
+import json
+
+import numpy as np
+import torch
+
+import davnet
+from davnet import Scene
+from tests.tiny import TASK, tiny_recipe
+
+
+def scenes(count=5):
+    """A chair and a table. Their points lie near their centres, so a few steps learn to find them."""
+    rng = np.random.default_rng(0)
+    sizes = np.array([each.size for each in TASK.classes])
+    made = []
+    for i in range(count):
+        centres = np.column_stack([rng.uniform(-0.3, 0.3, (2, 2)) + np.array([[-1, 0], [1, 0]]), sizes[:, 2] / 2])
+        blocks = centres[:, None] + sizes[:, None] * rng.uniform(-0.2, 0.2, (2, 200, 3))
+        made.append(Scene(np.vstack(blocks), np.hstack([centres, sizes]), TASK.names, f"room{i}"))
+    return made
+
+
+def train(out, recipe=None, data=None, **options):
+    return davnet.train(recipe or tiny_recipe(), data or scenes(), out, progress=False, **options)
+
+
+def logged(out):
+    return [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
+
+
+def files(out):
+    return {path: path.read_bytes() for path in out.rglob("[!.]*") if path.is_file()}
+
+
+def same_weights(first, second):
+    first, second = first.state_dict(), second.state_dict()
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
