@@ -2,35 +2,40 @@
 // Both do the same arithmetic in the same order, so that NMS agrees where an overlap is at its threshold.
 #pragma once
 
+#ifndef __CUDACC_RTC__
 #include <cmath>
-
-#define DAVNET_INLINE inline
+#endif
 
 namespace davnet {
 
 template <typename T>
-DAVNET_INLINE T lesser(T a, T b) {
+inline T lesser(T a, T b) {
   return b < a ? b : a;
 }
 template <typename T>
-DAVNET_INLINE T greater(T a, T b) {
+inline T greater(T a, T b) {
   return b > a ? b : a;
 }
 template <typename T>
-DAVNET_INLINE T magnitude(T value) {
+inline T magnitude(T value) {
   return greater(value, -value);
 }
 template <typename T>
-DAVNET_INLINE T clamped(T value, T limit) {
+inline T clamped(T value, T limit) {
   return lesser(greater(value, -limit), limit);
 }
 template <typename T>
-DAVNET_INLINE T squared_norm(T x, T y, T z) {
+inline T squared_norm(T x, T y, T z) {
   return x * x + y * y + z * z;
 }
 template <typename T>
-DAVNET_INLINE bool is_finite(T value) {
+inline bool is_finite(T value) {
   return value - value == 0;
+}
+// Whether a running maximum takes the value. As in torch, the first NaN wins and stays.
+template <typename T>
+inline bool displaces(T value, T best) {
+  return !(value <= best) && best == best;
 }
 template <typename T>
 constexpr T epsilon = sizeof(T) == 4 ? T(0x1p-23) : T(0x1p-52);
@@ -40,30 +45,30 @@ struct Box {
   T x, y, z, half_x, half_y, half_z, cos_yaw, sin_yaw;
 
   // Trigonometry in double rounds to the same float whichever maths library computes it.
-  static DAVNET_INLINE Box from_row(const T* row) {
+  static inline Box from_row(const T* row) {
     const double yaw = row[6];
     return {row[0], row[1], row[2], row[3] / 2, row[4] / 2, row[5] / 2, T(cos(yaw)), T(sin(yaw))};
   }
 
-  DAVNET_INLINE bool contains(T px, T py, T pz) const {
+  inline bool contains(T px, T py, T pz) const {
     const T dx = px - x, dy = py - y;
     return (magnitude(dx * cos_yaw + dy * sin_yaw) <= half_x) & (magnitude(dy * cos_yaw - dx * sin_yaw) <= half_y) &
            (magnitude(pz - z) <= half_z) & is_solid();
   }
 
-  DAVNET_INLINE bool is_solid() const { return half_x > 0 && half_y > 0 && half_z > 0; }
-  DAVNET_INLINE T footprint() const { return 4 * half_x * half_y; }
-  DAVNET_INLINE T volume() const { return footprint() * (2 * half_z); }
+  inline bool is_solid() const { return half_x > 0 && half_y > 0 && half_z > 0; }
+  inline T footprint() const { return 4 * half_x * half_y; }
+  inline T volume() const { return footprint() * (2 * half_z); }
 };
 
 template <typename T>
-DAVNET_INLINE T ratio(T part, T whole, T negligible, T otherwise) {
+inline T ratio(T part, T whole, T negligible, T otherwise) {
   return magnitude(whole) > negligible ? part / whole : otherwise;
 }
 
 // The integral of x dy along the edge (x0, y0) -> (x1, y1), once it is clamped to the rectangle.
 template <typename T>
-DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
+inline T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
   const T enter_y = clamped(y0, half_y), leave_y = clamped(y1, half_y);
   if (enter_y == leave_y) return 0;
   const T negligible = epsilon<T> * (half_x + half_y);
@@ -76,7 +81,7 @@ DAVNET_INLINE T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
 }
 
 template <typename T>
-DAVNET_INLINE T box_iou(const Box<T>& a, const Box<T>& b) {
+inline T box_iou(const Box<T>& a, const Box<T>& b) {
   const T dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
   const T height = lesser(a.half_z, dz + b.half_z) - greater(-a.half_z, dz - b.half_z);
   const T reach = a.half_x + a.half_y + b.half_x + b.half_y;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "../geometry.h"
 #include "parallel.h"
 
 namespace davnet {
@@ -48,6 +49,33 @@ void gather_rows(const Links<T>& links, const T* features, T* out, int threads) 
   links.check_range();
   parallel_for(links.scenes * links.outputs, grain_for(links.k * links.channels), threads,
                [&](int64_t begin, int64_t end) { gather_range(links, features, out, begin, end); });
+}
+
+template <typename T>
+DAVNET_SIMD void max_range(const Links<T> links, const T* features, T* out, int64_t* winners, int64_t begin,
+                           int64_t end) {
+  const int64_t channels = links.channels;
+  std::fill(out + begin * channels, out + end * channels, T(0));
+  std::fill(winners + begin * channels, winners + end * channels, -1);
+  for (int64_t output = begin; output < end; ++output) {
+    T* best = out + output * channels;
+    int64_t* winner = winners + output * channels;
+    for (int64_t link = output * links.k; link < (output + 1) * links.k; ++link) {
+      const int64_t index = links.indices[link];
+      if (index < 0) continue;
+      const T* row = features + (output / links.outputs * links.rows + index) * channels;
+      for (int64_t c = 0; c < channels; ++c)
+        if (winner[c] < 0 || displaces(row[c], best[c])) best[c] = row[c], winner[c] = index;
+    }
+  }
+}
+
+// The maximum of each output's rows, and which row gave it.
+template <typename T>
+void gather_max(const Links<T>& links, const T* features, T* out, int64_t* winners, int threads) {
+  links.check_range();
+  parallel_for(links.scenes * links.outputs, grain_for(links.k * links.channels), threads,
+               [&](int64_t begin, int64_t end) { max_range(links, features, out, winners, begin, end); });
 }
 
 template <typename T>

@@ -65,6 +65,12 @@ void bind_kernels(nb::module_& module) {
                     threads);
       });
   bind(
+      module, "gather_max",
+      +[](In<T, 3> features, In<int64_t, 3> indices, Out<T, 3> out, Out<int64_t, 3> winners, int threads) {
+        gather_max(links_of<T>(indices, std::nullopt, features.shape(1), features.shape(2)), features.data(),
+                   out.data(), winners.data(), threads);
+      });
+  bind(
       module, "scatter_rows",
       +[](In<T, 3> values, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, int64_t rows, Out<T, 3> out,
           int threads) {

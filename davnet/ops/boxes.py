@@ -51,17 +51,28 @@ def nms_3d(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | Non
     A kept box suppresses later ones whose IoU with it exceeds ``threshold``. With ``groups`` (N,), such as
     class labels, it does so only within its own group. Equal scores keep their order; NaN ranks last.
     """
-    check_shapes(boxes=(boxes, "N 7"), scores=(scores, "N"))
-    if groups is None:
-        groups = torch.zeros_like(scores, dtype=torch.int64)
-    check_shapes(boxes=(boxes, "N 7"), groups=(groups, "N"))
-    order = torch.where(scores.isnan(), -torch.inf, scores).argsort(descending=True, stable=True)
-    return order[_suppress(boxes.detach()[order], groups[order], threshold)]
+    order, kept = _ranked_survivors(boxes, scores, threshold, groups)
+    return order[kept]
+
+
+def nms_3d_mask(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None = None) -> Tensor:
+    """As `nms_3d`, as a mask (N,). Its shape is known beforehand, so a GPU need not wait to report it."""
+    order, kept = _ranked_survivors(boxes, scores, threshold, groups)
+    return torch.empty_like(kept).scatter(0, order, kept)
 
 
 def nms_bev(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None = None) -> Tensor:
     """As `nms_3d`, for the footprints seen from above."""
     return nms_3d(_footprints("boxes", boxes), scores, threshold, groups)
+
+
+def _ranked_survivors(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None) -> tuple[Tensor, Tensor]:
+    check_shapes(boxes=(boxes, "N 7"), scores=(scores, "N"))
+    if groups is None:
+        groups = torch.zeros_like(scores, dtype=torch.int64)
+    check_shapes(boxes=(boxes, "N 7"), groups=(groups, "N"))
+    order = torch.where(scores.isnan(), -torch.inf, scores).argsort(descending=True, stable=True)
+    return order, _suppress(boxes.detach()[order], groups[order], threshold)
 
 
 def _check_boxes(name: str, boxes: Tensor) -> None:

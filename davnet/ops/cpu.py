@@ -24,10 +24,10 @@ def extension() -> ModuleType | None:
         return None
 
 
-def handles(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.float64) and extension() is not None
-
-
-def run(kernel: str, *arguments: Any) -> None:
+def run(operator: str, *arguments: Any) -> bool:
+    """Fill the outputs that end ``arguments``. False if the reference must do it instead."""
+    if not arguments[0].is_cpu or arguments[0].dtype not in (torch.float32, torch.float64) or extension() is None:
+        return False
     arrays = [each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments]
-    getattr(extension(), kernel)(*arrays, torch.get_num_threads())
+    getattr(extension(), operator)(*arrays, torch.get_num_threads())
+    return True

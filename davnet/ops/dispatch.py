@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
 
-from davnet.ops import cpu
+from davnet.ops import cpu, cuda
 
 Arguments = ParamSpec("Arguments")
 Outputs = TypeVar("Outputs")
@@ -40,10 +40,10 @@ def operator(
     def register(allocate: Callable[Arguments, Outputs]) -> Callable[Arguments, Outputs]:
         def run(*arguments: Any) -> Any:
             outputs = cast(Callable[..., Any], allocate)(*arguments)
-            if _reference_only or not cpu.handles(arguments[0]):
-                return reference(*arguments)
-            cpu.run(name, *arguments, *(outputs if isinstance(outputs, tuple) else [outputs]))
-            return outputs
+            call = name, *arguments, *(outputs if isinstance(outputs, tuple) else [outputs])
+            if not _reference_only and (cuda.run(*call) or cpu.run(*call)):
+                return outputs
+            return reference(*arguments)
 
         _library.define(name + torch.library.infer_schema(allocate, mutates_args=()))
         _library.impl(name, run, "CompositeExplicitAutograd")

@@ -19,9 +19,20 @@ def group(features: Tensor, indices: Tensor) -> Tensor:
     return rows.view(*indices.shape, features.shape[-1])
 
 
+def group_max(features: Tensor, indices: Tensor) -> Tensor:
+    """The maximum (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), without storing them.
+
+    Padding is skipped, and a group of nothing else gives zeros.
+    """
+    check_tensors(features=features, indices=indices)
+    return _gather_max(features, indices)[0]
+
+
 def interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """Sums (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), times ``weights``."""
     check_tensors(features=features, indices=indices, weights=weights)
+    if features.dtype in (torch.float16, torch.bfloat16) and weights.dtype == torch.float32:
+        weights = weights.to(features.dtype)  # Under autocast, weights come from coordinates, which stay float32.
     return _gather_rows(features, indices, weights)
 
 
@@ -45,6 +56,14 @@ def _check_links(name: str, rows: Tensor, pattern: str, indices: Tensor, weights
 def _gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
     _check_links("features", features, "B N C", indices, weights)
     return features.new_empty((*indices.shape[:2], features.shape[2]))
+
+
+@operator(reference.gather_max)
+def _gather_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """Also the row that gave each maximum, or -1."""
+    _check_links("features", features, "B N C", indices, None)
+    shape = (*indices.shape[:2], features.shape[2])
+    return features.new_empty(shape), indices.new_empty(shape)
 
 
 @operator(reference.scatter_rows)
@@ -75,5 +94,16 @@ def _scatter_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return _gather_rows(gradient, indices, weights), None, of_weights, None
 
 
+def _save_winners(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
+    ctx.rows = inputs[0].shape[1]
+    ctx.save_for_backward(output[1])
+
+
+def _max_backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None]:
+    sums = gradient.new_zeros((gradient.shape[0], 1 + ctx.rows, gradient.shape[2]))  # A spare row takes the -1.
+    return sums.scatter_add(1, ctx.saved_tensors[0] + 1, gradient)[:, 1:], None
+
+
+torch.library.register_autograd("davnet::gather_max", _max_backward, setup_context=_save_winners)
 torch.library.register_autograd("davnet::gather_rows", _gather_backward, setup_context=_save_links)
 torch.library.register_autograd("davnet::scatter_rows", _scatter_backward, setup_context=_save_links)

@@ -2,12 +2,14 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 import torch
 
 from davnet import ops
-from davnet.ops import cpu
+from davnet.ops import cpu, cuda
+from tests.emulator import ORDERS, emulated
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class Backend:
     device: torch.device
     dtypes: tuple[torch.dtype, ...]
     """From least to most precise."""
+    checks_indices: bool = True
+    """A GPU cannot raise for an index out of range without being waited for."""
 
     def put(self, value, dtype=None):
         """Move a tensor here, with floats in ``dtype`` or else the most precise one. Anything else passes."""
@@ -38,10 +42,8 @@ class Backend:
                 torch.testing.assert_close(result, wanted, rtol=allowed, atol=allowed, equal_nan=True)
 
     def gradcheck(self, function, *arguments, check=torch.autograd.gradcheck):
-        if torch.float64 not in self.dtypes:
-            pytest.skip("finite differences need float64")
         inputs = [self.put(each).detach().requires_grad_(each.is_floating_point()) for each in arguments]
-        assert check(function, inputs)
+        assert check(function, inputs, nondet_tol=1e-12)  # Atomic additions come in any order.
 
 
 def _moved(value, device, dtype):
@@ -62,7 +64,23 @@ def cpu_backend():
     yield Backend(torch.device("cpu"), (torch.float32, torch.float64))
 
 
+@contextmanager
+def cuda_backend(device="cuda"):
+    yield Backend(torch.device(device), (torch.float32, torch.float64), checks_indices=False)
+    assert not cuda.failures, "a kernel did not load, so its reference ran"
+
+
+@contextmanager
+def emulated_backend(order):
+    with emulated(order), cuda_backend("cpu") as chosen:
+        yield chosen
+
+
 BACKENDS = {"reference": reference_backend, "cpu": cpu_backend}
+if torch.cuda.is_available():
+    BACKENDS["cuda"] = cuda_backend
+else:
+    BACKENDS |= {f"emulated-{order}": partial(emulated_backend, order) for order in ORDERS}
 
 
 @pytest.fixture(params=BACKENDS)

@@ -54,14 +54,14 @@ def test_an_array_in_place_of_a_tensor_raises(backend, name):
         operator(first.cpu().numpy(), *rest)
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"group", "interpolate"}))
+@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"group", "group_max", "interpolate"}))
 def test_too_few_columns_raise(backend, name):
     operator, first, *rest = public_calls()[name]
     with pytest.raises(ValueError, match="must have"):
         backend.run(operator, first[..., :-1], *rest)
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"group", "interpolate", "norm_relu_max"}))
+@pytest.mark.parametrize("name", sorted(set(PUBLIC) - {"group", "group_max", "interpolate", "norm_relu_max"}))
 def test_half_precision_coordinates_raise(backend, name):
     with pytest.raises(TypeError, match="float32"):
         backend.run(*public_calls()[name], dtype=torch.float16)
@@ -92,10 +92,16 @@ def test_paired_boxes_that_do_not_pair_up_raise(backend):
 
 
 @pytest.mark.parametrize("index", [5, 2**32, 2**63 - 1])
-def test_an_index_past_the_last_point_raises(backend, index):
+def test_an_index_past_the_last_point_raises_or_gives_nan(backend, index):
     indices = torch.tensor([[[0], [index]], [[0], [0]]])
-    with pytest.raises(IndexError):
-        backend.run(ops.group, uniform(5), indices)
+    if not backend.checks_indices:
+        for operator in (ops.group, ops.group_max):
+            assert backend.run(operator, uniform(5), indices).isnan().flatten(2).all(dim=2).tolist() == [[0, 1], [0, 0]]
+        assert not backend.run(torch.ops.davnet.scatter_rows, uniform(2), indices, None, 5)[:, 1:].any()
+        return
+    for operator in (ops.group, ops.group_max):
+        with pytest.raises(IndexError):
+            backend.run(operator, uniform(5), indices)
     with pytest.raises((IndexError, RuntimeError), match="out of"):
         backend.run(torch.ops.davnet.scatter_rows, uniform(2), indices, None, 5)
 

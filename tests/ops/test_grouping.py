@@ -32,9 +32,24 @@ def test_interpolate_is_a_weighted_sum_of_groups(backend):
     torch.testing.assert_close(backend.run(ops.interpolate, features, indices, weights).float(), expected)
 
 
-@pytest.mark.parametrize("channels", [1, 3, 17, 67])
+@pytest.mark.parametrize("channels", [1, 3, 8, 17, 68])
 def test_values_and_gradients_match_the_reference(backend, channels):
     backend.assert_matches_reference(interpolate_with_gradients, *links(31, 45, 3, channels), tolerance=2e-5)
+
+
+def test_group_max_skips_padding(backend):
+    features = torch.tensor([[[-1.0, 5], [-3, 7], [math.nan, -math.inf]]])
+    indices = torch.tensor([[[-1, 1, 0], [-1, -1, -1], [0, 2, 1], [-1, 2, -1]]])
+    expected = torch.tensor([[[-1, 7], [0, 0], [math.nan, 7], [math.nan, -math.inf]]])
+    torch.testing.assert_close(backend.run(ops.group_max, features, indices).float(), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("channels", [3, 24])
+def test_group_max_and_its_winners_match_the_reference_among_ties(backend, channels):
+    features, indices, _ = links(31, 45, 6, channels)
+    backend.assert_matches_reference(torch.ops.davnet.gather_max, features.round(), indices)
+    halved = backend.run(ops.group_max, features, indices, dtype=torch.bfloat16)
+    assert torch.equal(halved, backend.run(ops.group_max, features, indices, dtype=torch.float32).bfloat16())
 
 
 def test_padding_ignores_its_weight_and_every_row(backend):
@@ -50,6 +65,7 @@ def test_padding_ignores_its_weight_and_every_row(backend):
 def test_gradients_pass_gradcheck(backend, check):
     features, indices, weights = links(4, 3, 2, 2)
     backend.gradcheck(ops.group, features, indices, check=check)
+    backend.gradcheck(ops.group_max, features, indices, check=check)
     backend.gradcheck(ops.interpolate, features, indices, weights, check=check)
 
 
@@ -60,12 +76,14 @@ def test_empty_inputs_give_zeros(backend, empty):
     assert result.shape == (*indices.shape[:2], features.shape[2])
     assert (of_features.shape, of_weights.shape) == (features.shape, weights.shape)
     assert not any(each.any() for each in (result, of_features, of_weights))
+    assert torch.equal(backend.run(ops.group_max, features, indices), result)
     assert backend.run(ops.group, features, indices).shape == (*indices.shape, features.shape[2])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_features_may_be_half_precision(backend, dtype):
-    expected = interpolate_with_gradients(*(arguments := links()))
+@pytest.mark.parametrize("channels", [5, 16])
+def test_features_may_be_half_precision(backend, dtype, channels):
+    expected = interpolate_with_gradients(*(arguments := links(channels=channels)))
     results = backend.run(interpolate_with_gradients, *arguments, dtype=dtype)
     for result, wanted in zip(results, expected, strict=True):
         torch.testing.assert_close(result, wanted.to(dtype), rtol=0.05, atol=0.1)

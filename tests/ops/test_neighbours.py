@@ -17,7 +17,7 @@ def test_balls_equal_the_reference(backend, cloud, radius):
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-@pytest.mark.parametrize("k", [1, 3, 41])
+@pytest.mark.parametrize("k", [1, 3, 7, 17, 41])
 def test_nearest_neighbours_equal_the_reference(backend, cloud, k):
     backend.assert_matches_reference(ops.knn, cloud(601), cloud(37), k)
 

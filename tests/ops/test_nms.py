@@ -30,6 +30,12 @@ def test_kept_boxes_match_greedy_suppression_on_shapely(backend, nms, from_above
         assert backend.run(nms, boxes, scores, threshold, groups if group_count > 1 else None).tolist() == expected
 
 
+def test_the_mask_marks_the_kept_boxes(backend):
+    boxes, scores = random_boxes(70, spread=1.2), torch.rand(70)
+    kept = backend.run(ops.nms_3d, boxes, scores, 0.1)
+    assert backend.run(ops.nms_3d_mask, boxes, scores, 0.1).nonzero()[:, 0].tolist() == sorted(kept.tolist())
+
+
 def test_boxes_of_mixed_sizes_with_tied_scores_equal_the_reference(backend):
     boxes = random_boxes(151, spread=6)
     boxes[::20, 3:5] *= 8

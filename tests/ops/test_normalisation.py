@@ -42,7 +42,11 @@ def assert_matches_torch(backend, values, norm, float32_tolerance=1e-4):
 
 
 @in_both_modes
-@pytest.mark.parametrize("shape", [(2, 1, 1), (1, 5, 3), (37, 1, 19), (13, 7, 33), (530, 2, 5), (1100, 1, 3)], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [(2, 1, 1), (1, 5, 3), (37, 1, 19), (13, 7, 33), (530, 2, 5), (1100, 1, 3), (90, 1, 24), (40, 3, 136)],
+    ids=str,
+)
 def test_values_gradients_and_statistics_match_torch(backend, shape, training):
     assert_matches_torch(backend, torch.randn(shape) * 2 + 1, used_norm(shape[2], training))
 

@@ -16,6 +16,16 @@ def test_picks_equal_the_reference(backend, cloud):
     backend.assert_matches_reference(ops.farthest_point_sample, cloud(1201), 50)
 
 
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_picks_from_a_large_scene_equal_the_reference(backend, cloud):
+    backend.assert_matches_reference(ops.farthest_point_sample, cloud(8501), 30)
+
+
+def test_picks_from_a_scene_of_several_points_a_thread_equal_the_reference(backend):
+    backend.assert_matches_reference(ops.farthest_point_sample, uniform(70_001)[:1], 60)
+    backend.assert_matches_reference(ops.farthest_point_sample, torch.rand(1, 2100, 5), 20)
+
+
 @pytest.mark.parametrize("count", [1, 2, 7, 9, 33, 257])
 def test_picking_every_point_equals_the_reference(backend, count):
     backend.assert_matches_reference(ops.farthest_point_sample, uniform(count), count)

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-# Both functions keep a spare row in front of each scene, which is where an index of -1 points.
+# These functions keep a spare row in front of each scene, which is where an index of -1 points.
 
 
 def gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
@@ -11,6 +11,17 @@ def gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Te
     if weights is not None:
         rows = rows * weights.masked_fill(indices < 0, 0)[..., None]
     return rows.sum(dim=2).to(features.dtype)
+
+
+def gather_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    if indices.shape[2] == 0:
+        indices = pad(indices, (0, 1), value=-1)
+    # Padding repeats the group's first real row, which changes neither the maximum nor its winner.
+    first = indices.gather(2, (indices >= 0).byte().argmax(dim=2, keepdim=True))
+    indices = torch.where(indices < 0, first, indices).clamp(min=-1)
+    scenes = torch.arange(len(features), device=features.device)[:, None, None]
+    best, slots = pad(features, (0, 0, 1, 0))[scenes, indices + 1].max(dim=2)
+    return best.contiguous(), indices.gather(2, slots)
 
 
 def scatter_rows(values: Tensor, indices: Tensor, weights: Tensor | None, rows: int) -> Tensor:

@@ -1,0 +1,76 @@
+"""Runs the CUDA kernels without a GPU.
+
+g++ builds the unchanged sources against shim.h, and driver.cpp stands in for libcuda. Everything above that is real:
+davnet's launch code, and NVIDIA's Python bindings.
+"""
+
+import ctypes
+import functools
+import hashlib
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from davnet.ops import cuda
+from davnet.ops.cuda import compiler, driver
+
+ORDERS = ("forward", "backward", "shuffled")
+
+_HERE = Path(__file__).parent
+_FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-gnu-unique"]
+# A misaligned vector load, which a CPU forgives, is fatal on a GPU.
+_KERNEL_FLAGS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error", "-Wl,-Bsymbolic"]
+_built = tempfile.TemporaryDirectory(prefix="davnet-emulator-")
+
+
+@functools.cache
+def library():
+    """The stand-in driver. Once it is loaded, the bindings find it under libcuda's name."""
+    if torch.version.cuda:
+        pytest.skip("the emulator cannot share a process with a CUDA build of torch")
+    path = Path(_built.name) / "libcuda.so.1"
+    subprocess.run(["g++", *_FLAGS, "-Wl,-soname,libcuda.so.1", _HERE / "driver.cpp", "-o", path], check=True)
+    return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+
+
+def variable(name):
+    return ctypes.c_long.in_dll(library(), name).value or 0
+
+
+@functools.cache
+def _build(source, kernel):
+    entry = f'extern "C" void entry(void** arguments) {{ call(&davnet::{kernel}, arguments); }}'
+    path = Path(_built.name) / hashlib.sha256(f"{source} {kernel}".encode()).hexdigest()
+    includes = ["-include", _HERE / "shim.h", "-include", source]
+    subprocess.run(
+        ["g++", *_FLAGS, *_KERNEL_FLAGS, *includes, "-xc++", "-", "-o", path], input=entry.encode(), check=True
+    )
+    return compiler.Binary(b"entry", bytes(path) + b"\0")
+
+
+@contextmanager
+def emulated(order="forward", replaced=None, stream=0):
+    """Inside this block CPU tensors count as CUDA ones. Yields the set of (file, kernel) that have been loaded.
+
+    ``replaced`` is a source file to build in place of its namesake.
+    """
+    ctypes.c_int.in_dll(library(), "order").value = ORDERS.index(order)
+    loaded = set()
+
+    def build(file, kernel, architecture):
+        loaded.add((file, kernel))
+        return _build(replaced if replaced and replaced.name == file else compiler.SOURCES / "cuda" / file, kernel)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cuda, "on_card", lambda tensor: True)
+        patch.setattr(cuda, "failures", {})
+        patch.setattr(compiler, "cached_binary", build)
+        patch.setattr(driver, "_loaded", functools.cache(driver._loaded.__wrapped__))
+        patch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+        patch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=stream))
+        yield loaded
