@@ -98,7 +98,7 @@ class Detector(nn.Module):
         proposals = self.head.decode(head)
         refinement = None
         if self.refiner is not None and (auxiliary or not self.refiner.auxiliary):
-            refinement = self.refiner(seeds, proposals)
+            refinement = self.refiner(seeds, proposals, cloud)
         return DetectorOutput(cloud, votes, head, proposals, refinement)
 
     def loss(self, output: DetectorOutput, targets: Targets) -> LossTerms:

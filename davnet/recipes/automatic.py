@@ -1,4 +1,4 @@
-"""A DAVNet fitted to the user's objects and time."""
+"""A DAVNet fitted to the user's objects and time. Its lengths are VoteNet's, times the task's scale."""
 
 import math
 
@@ -7,12 +7,13 @@ from davnet.data import Augmentation, DataSource, PreprocessingConfig, as_scenes
 from davnet.detector import DetectorConfig
 from davnet.heads import (
     DARConfig,
+    DARLossConfig,
     DistributionRegressionConfig,
     ScaleAdaptiveEncoderConfig,
     VoteNetHeadConfig,
+    VoteNetLossWeights,
     VotingConfig,
 )
-from davnet.heads.dar.module import DARLossConfig
 from davnet.layers import SetAbstractionConfig
 from davnet.losses import DistanceAssignerConfig, NearestCentreLossConfig
 from davnet.recipes.recipe import Recipe
@@ -23,43 +24,54 @@ DEFAULT_MINUTES = 15.0
 
 
 def auto(data: DataSource, minutes: float | None = None) -> Recipe:
+    """Classes, sizes and radii come from the labels of ``data``, and the model's size from ``minutes``."""
     task = derive_task(as_scenes(data))
-    minutes = minutes or DEFAULT_MINUTES
+    minutes = DEFAULT_MINUTES if minutes is None else minutes
+    schedule = Schedule(batch_size=4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10)
     return Recipe(
         name="auto",
-        model=_model(task, 16),
+        model=_model(task, _width(minutes)),
         augmentation=Augmentation(
             flip_x=True, rotation=math.pi * task.oriented, quarter_turns=not task.oriented, scale=(0.85, 1.15)
         ),
-        schedule=Schedule(batch_size=4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10),
+        schedule=schedule,
     )
 
 
-def _model(task: Task, width: int, points=4096, counts=(1024, 512, 128, 64), clusters=128, k=16) -> DetectorConfig:
+def _width(minutes: float) -> int:
+    """The first layer's channels. A step costs about their cube, so a longer run also gets more steps."""
+    return min(64, max(16, 8 * round(2 * math.pow(minutes / 3, 1 / 4))))
+
+
+def _model(task: Task, width: int) -> DetectorConfig:
     def stage(count: int, radius: float, *widths: int) -> SetAbstractionConfig:
-        return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=k, widths=widths)
+        return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
 
     wide = 4 * width
     return DetectorConfig(
         task=task,
-        preprocessing=PreprocessingConfig(points=points),
+        preprocessing=PreprocessingConfig(points=256 * width),
         backbone=PointNet2Config(
             stages=(
-                stage(counts[0], 0.2, width, 2 * width),
-                stage(counts[1], 0.4, 2 * width, wide),
-                stage(counts[2], 0.8, wide, wide),
-                stage(counts[3], 1.2, wide, wide),
+                stage(64 * width, 0.2, width, 2 * width),
+                stage(32 * width, 0.4, 2 * width, wide),
+                stage(8 * width, 0.8, wide, wide),
+                stage(4 * width, 1.2, wide, wide),
             ),
             propagations=((wide,), (wide, wide)),
         ),
         voting=VotingConfig(widths=(wide,), normalise=False),
         vote_loss=NearestCentreLossConfig(margin=0.02 * task.scale),
         head=VoteNetHeadConfig(
-            clustering=stage(clusters, 0.3, wide, wide), widths=(wide, wide), sample_seeds_in_eval=False
+            clustering=stage(min(256, 8 * width), 0.3, wide, wide),
+            widths=(wide, wide),
+            sample_seeds_in_eval=False,
+            # Until the bin is learned the residual is noise, and the refiner corrects it anyway.
+            weights=VoteNetLossWeights(heading_bin=3, heading_residual=1),
         ),
         assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
         refiner=DARConfig(
-            encoder=ScaleAdaptiveEncoderConfig(node_channels=width, widths=(2 * wide,)),
+            encoder=ScaleAdaptiveEncoderConfig(node_channels=min(32, width), widths=(2 * wide,), surface=True),
             regression=DistributionRegressionConfig(widths=(2 * wide,)),
             offsets_from="proposal",
             loss=DARLossConfig(beta=0.1),

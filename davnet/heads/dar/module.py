@@ -57,11 +57,12 @@ class DAR(nn.Module):
         self.auxiliary = auxiliary
         self.weights = weights or DARLossConfig()
 
-    def forward(self, seeds: PointSet, proposals: Proposals) -> Refinement:
+    def forward(self, seeds: PointSet, proposals: Proposals, points: PointSet | None = None) -> Refinement:
+        """``points`` is the network's input."""
         proposals = replace(proposals, boxes=proposals.boxes.detach(), anchors=proposals.anchors.detach())
         features = proposals.features
         if self.encoder is not None:
-            features = torch.cat([self.encoder(seeds, proposals.boxes), features], dim=-1)
+            features = torch.cat([self.encoder(seeds, proposals.boxes, points), features], dim=-1)
         regressed = None if self.regression is None else self.regression(features)
         distributions = None if regressed is None else regressed.distributions
         iou = None if self.quality is None else self.quality(features, distributions)

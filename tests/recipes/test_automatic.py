@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+from pydantic import ValidationError
+
+import davnet
+from davnet import Scene
+from davnet.data.batches import Batches
+from davnet.recipes import auto
+
+SCALES = (1 / 16, 1, 16)
+
+
+def scaled(scenes, factor):
+    lengths = np.array([factor] * 6 + [1])
+    return [Scene(scene.scan.xyz * factor, scene.boxes * lengths, scene.names, scene.id) for scene in scenes]
+
+
+def first_assignment(scenes):
+    recipe = auto(scenes, minutes=1)
+    torch.manual_seed(0)
+    detector = recipe.model.build()
+    batch = Batches(scenes, recipe.model.task, detector.preprocessing, recipe.augmentation, 4, seed=0)[0]
+    return detector.assigner(detector(batch.points).proposals, batch.targets)
+
+
+def test_the_unit_of_length_changes_no_assignment(rooms):
+    small, usual, large = (first_assignment(scaled(rooms, factor)) for factor in SCALES)
+    assert usual.positive.any()
+    for other in (small, large):
+        for field in ("positive", "negative", "labels"):
+            assert torch.equal(getattr(other, field), getattr(usual, field))
+
+
+def test_the_unit_of_length_changes_no_score(rooms, tmp_path):
+    scores = []
+    for factor in SCALES:
+        scenes = scaled(rooms[:2], factor)
+        recipe = auto(scenes, minutes=1).replace(augmentation=davnet.data.Augmentation())
+        detector = davnet.train(recipe, scenes, tmp_path / str(factor), steps=80, batch_size=2, progress=False)
+        scores.append(davnet.evaluate(detector, scenes).mean_ap(0.25))
+    assert scores[1] > 20
+    assert scores == pytest.approx([scores[1]] * 3, abs=1)
+
+
+def test_classes_and_sizes_come_from_the_labels():
+    boxes = [(0, 0, 0, 2, 1, 1), (5, 0, 0, 4, 1, 3), (9, 0, 0, 1, 1, 1)]
+    recipe = auto([(np.zeros((9, 3)), boxes, ["crate", "crate", "bin"])])
+    assert {each.name: each.size for each in recipe.model.task.classes} == {"bin": (1, 1, 1), "crate": (3, 1, 2)}
+    assert not recipe.model.task.oriented
+    assert recipe.augmentation.rotation == 0
+
+
+def test_more_time_buys_a_larger_model_up_to_a_limit(rooms):
+    sizes = [sum(map(torch.numel, auto(rooms, minutes).model.build().parameters())) for minutes in (1, 15, 1e3, 1e6)]
+    assert sizes[0] < sizes[1] < sizes[2] == sizes[3]
+
+
+@pytest.mark.parametrize("minutes", [0, -1, float("nan")])
+def test_the_time_must_be_above_zero(rooms, minutes):
+    with pytest.raises(ValidationError, match="minutes"):
+        auto(rooms, minutes)
