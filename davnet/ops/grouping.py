@@ -27,7 +27,10 @@ def interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
 
 def inverse_distance_weights(distances: Tensor) -> Tensor:
     """PointNet++'s interpolation weights for the ``distances`` (..., K) that `knn` gives. They sum to 1."""
-    closeness = (distances + 1e-8).reciprocal()
+    # Relative to the nearest, which needs no epsilon, so that the unit of length changes nothing.
+    nearest = distances.amin(dim=-1, keepdim=True)
+    farther = distances > nearest
+    closeness = torch.where(farther, nearest / torch.where(farther, distances, 1), 1)
     return closeness / closeness.sum(dim=-1, keepdim=True)
 
 

@@ -42,3 +42,12 @@ def test_seed_features_get_a_gradient_and_boxes_do_not():
     encoder()(seeds, boxes).square().sum().backward()
     assert seeds.features.grad.any()
     assert boxes.grad is None
+
+
+def test_a_node_learns_the_way_to_the_nearest_input_point_in_the_boxs_frame():
+    module = ScaleAdaptiveEncoder(seed_channels=8, node_channels=5, widths=[6], grid=2, surface=True)
+    module.node_mlp = module.mlp = nn.Identity()
+    points = replace(random_points(scenes=1), xyz=torch.tensor([[[1.0, -1.5, -1], [50, 50, 50]]]))
+    described = module(random_points(scenes=1), torch.tensor([[[0, 0, 0, 4, 2, 2, math.pi / 2]]]), points)
+    # The first node is at (1, -2, -1). The point is half a metre along the box from it, and a cell is two long.
+    assert_close(described.view(8, -1)[0, -3:], torch.tensor([math.tanh(0.25), 0, 0]))
