@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from davnet.backbones import BackboneConfig, PointNet2Config
 from davnet.config import Config
 from davnet.data.preprocessing import PreprocessingConfig, Sample
+from davnet.devices import choose_device
 from davnet.files import PathLike, reading
 from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
 from davnet.losses import AssignerConfig, DistanceAssignerConfig, NearestCentreLossConfig, VoteLossConfig
@@ -147,12 +148,15 @@ class Detector(nn.Module):
 
 
 def load(path: PathLike, device: str | torch.device = "cpu") -> Detector:
-    """The detector in a model file, ready to predict. Import your own components first, if it has any."""
+    """The detector in a model file, ready to predict. Import your own components first, if it has any.
+
+    ``device`` is ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for a GPU if there is one.
+    """
     config, weights = read_model_file(Path(path), DetectorConfig)
     detector = config.build()
     with reading(Path(path), "the detector that its config describes"):
         detector.load_state_dict(weights)
-    return detector.to(device).eval()
+    return detector.to(choose_device(device)).eval()
 
 
 @contextmanager

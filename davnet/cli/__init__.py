@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from davnet.cli.convert import convert
 from davnet.cli.demo import demo
+from davnet.cli.doctor import doctor
 from davnet.cli.evaluate import evaluate
 from davnet.cli.predict import predict
 from davnet.cli.train import train
@@ -25,6 +26,7 @@ app.command()(train)
 app.command("eval")(evaluate)
 app.command()(predict)
 app.command()(convert)
+app.command()(doctor)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import rich
 import typer
 
 import davnet
-from davnet.cli.options import Data, Plugins, Workers, import_plugins
+from davnet.cli.options import Data, Device, Plugins, Workers, import_plugins
 from davnet.errors import InputError
 from davnet.files import write_json
 
@@ -18,6 +18,7 @@ def evaluate(
     json: Annotated[Path | None, typer.Option(help="Also write the scores here, in percent.")] = None,
     batch_size: Annotated[int, typer.Option(min=1)] = 1,
     workers: Workers = 0,
+    device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Print average precision for each class."""
@@ -26,7 +27,7 @@ def evaluate(
 
     import_plugins(plugins)
     if model is not None and predictions is None:
-        scores = davnet.evaluate(davnet.load(model), data, split, batch_size=batch_size, workers=workers)
+        scores = davnet.evaluate(davnet.load(model, device), data, split, batch_size=batch_size, workers=workers)
     elif predictions is not None and model is None:
         scores = evaluate_saved(predictions, data, split)
     else:

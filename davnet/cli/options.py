@@ -11,6 +11,7 @@ import typer
 from davnet.errors import InputError
 
 Data = Annotated[Path, typer.Option(help="The data set's folder. Its layout is recognised.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")]
 Workers = Annotated[int, typer.Option(min=0, help="Processes that read scans.")]
 Plugins = Annotated[
     list[str] | None,

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import davnet
-from davnet.cli.options import Plugins, import_plugins
+from davnet.cli.options import Device, Plugins, import_plugins
 from davnet.errors import InputError
 
 
@@ -13,12 +13,13 @@ def predict(
     scans: Annotated[list[Path], typer.Argument(help="PLY, NPY or NPZ files.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out detections that score less.")] = 0.0,
+    device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Write SCAN.txt for each scan, with rows of: x y z dx dy dz yaw name score."""
     import_plugins(plugins)
     results = _result_files(scans, out)
-    detector = davnet.load(model)
+    detector = davnet.load(model, device)
     failures = 0
     for result, scan in results.items():
         try:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import davnet
-from davnet.cli.options import Data, Plugins, Settings, Workers, import_plugins, parse_settings
+from davnet.cli.options import Data, Device, Plugins, Settings, import_plugins, parse_settings
 
 
 def train(
@@ -13,15 +13,24 @@ def train(
     out: Annotated[Path | None, typer.Option(help="The run's folder.  [default: runs/RECIPE-DATA]")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Fit the schedule into this many steps.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Fit the schedule into this many minutes.")] = None,
-    batch_size: Annotated[int | None, typer.Option(min=1, help="Scenes in each step.")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=1, help="Scenes in each step, on all devices.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")] = False,
     init: Annotated[Path | None, typer.Option(help="A model or checkpoint to take the first weights from.")] = None,
     settings: Settings = None,
     plugins: Plugins = None,
-    workers: Workers = 0,
+    device: Device = "auto",
+    devices: Annotated[int | None, typer.Option(min=1, help="Share each batch among this many devices.")] = None,
+    bf16: Annotated[bool, typer.Option("--bf16", help="Compute features in bfloat16.")] = False,
+    compile: Annotated[bool, typer.Option("--compile", help="Use torch.compile.")] = False,
+    cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Compile, and replay as CUDA graphs.")] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Processes that load batches.  [default: up to 8 a GPU; 0 on a CPU]")
+    ] = None,
 ) -> None:
     """Train a detector, and score it on the val split if there is one."""
+    import torch
+
     from davnet.data.datasets import dataset_splits
     from davnet.training.run_folder import RunFolder
 
@@ -39,6 +48,12 @@ def train(
         overrides=parse_settings(settings),
         resume=resume,
         init=init,
+        device=device,
+        devices=devices,
+        precision="bf16" if bf16 else "float32",
+        compile=compile or cuda_graphs,
+        cuda_graphs=cuda_graphs,
         workers=workers,
     )
-    typer.echo(f"Saved {folder.model}")
+    if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
+        typer.echo(f"Saved {folder.model}")

@@ -1,16 +1,18 @@
 """Training batches. Each is a pure function of the seed and its step, which is what makes resuming exact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
 from davnet.data.augmentation import Augmentation, Transform
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.data.scans import read_points
+from davnet.errors import InputError
 from davnet.scene import PointCloud, Scene
 from davnet.structures import Targets
 from davnet.task import Task
@@ -18,7 +20,7 @@ from davnet.task import Task
 CACHED_POINTS = 30_000_000
 """Scans stay in memory until they hold this many points in all: about a gigabyte."""
 
-_ORDER, _DRAWS = range(2)  # Separate random streams.
+_ORDER, _POINTS, _TRANSFORMS = range(3)  # Separate random streams.
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,25 @@ class Batch:
     """Drawn but not yet applied, so that the training device can do that work."""
 
     def to(self, device: torch.device) -> "Batch":
-        def moved(tensors: object) -> list[Any]:
-            return [each if each is None else each.to(device, non_blocking=True) for each in vars(tensors).values()]
+        return self._each(lambda tensor: tensor.to(device, non_blocking=True))
 
-        points = self.points.to(device, non_blocking=True)
-        return Batch(points, Targets(*moved(self.targets)), Transform(*moved(self.transform)))
+    def pin_memory(self) -> "Batch":
+        """Called by torch's loader, so that copying to a GPU need not wait."""
+        return self._each(Tensor.pin_memory)
+
+    def _each(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        def changed(tensors: object) -> list[Any]:
+            return [each if each is None else change(each) for each in vars(tensors).values()]
+
+        return Batch(change(self.points), Targets(*changed(self.targets)), Transform(*changed(self.transform)))
 
 
 class Batches:
-    """``batches[step]``, for any step. Each epoch visits every scene once, in an order of its own."""
+    """``batches[step]``, for any step. Each epoch visits every scene once, in an order of its own.
+
+    ``share`` is a rank and the number of ranks, which between them get the batch that one alone would. ``static``
+    pads the boxes of every batch to the same length.
+    """
 
     def __init__(
         self,
@@ -48,12 +60,19 @@ class Batches:
         augmentation: Augmentation,
         batch_size: int,
         seed: int,
+        share: tuple[int, int] = (0, 1),
+        static: bool = False,
     ) -> None:
+        rank, ranks = share
+        if batch_size % ranks:
+            raise InputError(f"{ranks} devices cannot share a batch of {batch_size}; set a batch size that divides")
         self.scenes = scenes
         self.preprocessing = preprocessing
         self.augmentation = augmentation
         self.batch_size = batch_size
         self.seed = seed
+        self._own = slice(rank, None, ranks)
+        self._least_boxes = max(1, *(static * len(scene.names) for scene in scenes))
         self._labels = {name.casefold(): label for label, name in enumerate(task.names)}
         self._clouds: dict[int, PointCloud] = {}
         self._cached_points = 0
@@ -67,28 +86,30 @@ class Batches:
         return [int(orders[epoch][place]) for epoch, place in visits]
 
     def __getitem__(self, step: int) -> Batch:
-        rng = np.random.default_rng([self.seed, _DRAWS, step])
-        indices = self.scenes_at(step)
+        indices = self.scenes_at(step)[self._own]
+        rngs = [np.random.default_rng([self.seed, _POINTS, step, slot]) for slot in range(self.batch_size)[self._own]]
         clouds = [self._cloud(index) for index in indices]
-        samples = [self.preprocessing.sample(cloud, rng) for cloud in clouds]
+        samples = [self.preprocessing.sample(cloud, rng) for cloud, rng in zip(clouds, rngs, strict=True)]
         boxes, labels = self._padded_boxes([self.scenes[index] for index in indices], samples)
+        transform = self.augmentation.draw(self.batch_size, np.random.default_rng([self.seed, _TRANSFORMS, step]))
         return Batch(
             points=torch.stack([sample.points for sample in samples]),
             targets=Targets(boxes, labels, _instances(clouds, samples)),
-            transform=self.augmentation.draw(len(indices), rng),
+            transform=Transform(*(each[self._own].contiguous() for each in vars(transform).values())),
         )
 
     def _cloud(self, index: int) -> PointCloud:
         if index in self._clouds:
             return self._clouds[index]
         cloud = read_points(self.scenes[index].scan)
-        if self._cached_points + len(cloud) <= CACHED_POINTS:
+        worker = get_worker_info()
+        if self._cached_points + len(cloud) <= CACHED_POINTS // (worker.num_workers if worker else 1):
             self._clouds[index] = cloud
             self._cached_points += len(cloud)
         return cloud
 
     def _padded_boxes(self, scenes: list[Scene], samples: list[Sample]) -> tuple[Tensor, Tensor]:
-        most = max(1, *(len(scene.names) for scene in scenes))
+        most = max(self._least_boxes, *(len(scene.names) for scene in scenes))
         boxes, labels = np.zeros((len(scenes), most, 7), np.float32), np.full((len(scenes), most), -1)
         for i, (scene, sample) in enumerate(zip(scenes, samples, strict=True)):
             if not sample.empty:

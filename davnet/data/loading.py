@@ -10,9 +10,17 @@ from davnet.errors import InputError
 Item = TypeVar("Item")
 
 
-def load_each(make: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:
+def load_each(make: Callable[[int], Item], indices: range, workers: int, pin_memory: bool = False) -> Iterator[Item]:
     """``make(index)`` for each index, in order. With no ``workers`` this process does the work."""
-    for item in DataLoader(_Items(make), batch_size=None, sampler=indices, num_workers=workers, collate_fn=_unchanged):
+    loader = DataLoader(
+        _Items(make),
+        batch_size=None,
+        sampler=indices,
+        num_workers=workers,
+        collate_fn=_unchanged,
+        pin_memory=pin_memory,
+    )
+    for item in loader:
         if isinstance(item, InputError):
             raise item
         yield item

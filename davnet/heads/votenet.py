@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from davnet import boxes, losses
 from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
 from davnet.heads.box_code import decode_heading, decode_size, encode_heading, encode_size, pick
-from davnet.layers import SetAbstraction, SetAbstractionConfig, SharedMLP, Widths
+from davnet.layers import OutputLayer, SetAbstraction, SetAbstractionConfig, SharedMLP, Widths
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes
 from davnet.task import Task
 
@@ -74,8 +74,8 @@ class VoteNetHead(Head[VoteNetOutput]):
         self.clustering = clustering
         self.mlp = SharedMLP(clustering.out_channels, widths, bias=True)
         # Two layers, so that the first can be reused when the classes change.
-        self.pose_output = nn.Linear(self.mlp.out_channels, 2 + 3 + 2 * self.heading_bins)
-        self.class_output = nn.Linear(self.mlp.out_channels, (1 + 3 + 1) * len(size_priors))
+        self.pose_output = OutputLayer(self.mlp.out_channels, 2 + 3 + 2 * self.heading_bins)
+        self.class_output = OutputLayer(self.mlp.out_channels, (1 + 3 + 1) * len(size_priors))
         self.out_channels = clustering.out_channels
 
     def forward(self, votes: Votes) -> VoteNetOutput:

@@ -4,7 +4,7 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from davnet.config import Config
-from davnet.layers import SharedMLP, Widths
+from davnet.layers import OutputLayer, SharedMLP, Widths
 from davnet.structures import PointSet, Votes
 from davnet.task import Task
 
@@ -17,7 +17,7 @@ class Voting(nn.Module):
         self.normalise = normalise
         self.scale = scale
         self.mlp = SharedMLP(channels, widths, bias=True)
-        self.output = nn.Linear(self.mlp.out_channels, 3 + channels)
+        self.output = OutputLayer(self.mlp.out_channels, 3 + channels)
         self.out_channels = channels
 
     def forward(self, seeds: PointSet) -> Votes:

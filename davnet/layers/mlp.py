@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, TypeAlias
 
+import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
@@ -32,3 +33,11 @@ class SharedMLP(nn.Sequential):
     def __init__(self, in_channels: int, widths: Sequence[int], bias: bool = False) -> None:
         super().__init__(*(DenseLayer(a, b, bias) for a, b in pairwise([in_channels, *widths])))
         self.out_channels = widths[-1]
+
+
+class OutputLayer(nn.Linear):
+    """A linear layer that keeps full precision under autocast, since what it gives becomes positions and losses."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.to(self.weight.dtype))

@@ -37,18 +37,18 @@ def names() -> list[str]:
     return ["auto", *_PUBLISHED]
 
 
-def get(name: str, data: DataSource | None = None, minutes: float | None = None) -> Recipe:
+def get(name: str, data: DataSource | None = None, minutes: float | None = None, gpus: int = 0) -> Recipe:
     """The recipe that the command line calls ``name``.
 
-    ``auto`` is derived from ``data`` and sized for ``minutes``. A published recipe learns a heading only if
-    ``data`` has any, and takes its classes and their sizes from ``data`` if that has some which the benchmark lacks.
+    ``auto`` is derived from ``data``, and sized for ``minutes`` on ``gpus``. A published recipe learns a heading only
+    if ``data`` has any, and takes its classes and their sizes from ``data`` if that has some which the benchmark lacks.
     """
     if name not in names():
         raise InputError(f"there is no recipe {name!r}; choose one of {', '.join(names())}")
     if name == "auto":
         if data is None:
             raise InputError("the recipe 'auto' is derived from a data set, and none was given")
-        return auto(data, minutes)
+        return auto(data, minutes, gpus)
     recipe = _PUBLISHED[name]()
     if data is not None:
         found = derive_task(as_scenes(data))

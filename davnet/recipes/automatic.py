@@ -21,16 +21,20 @@ from davnet.recipes.schedule import Schedule
 from davnet.task import Task
 
 DEFAULT_MINUTES = 15.0
+GPU_WORTH = 30
+"""How many minutes on a small CPU one minute on a GPU counts for. An estimate, which only sizes the model."""
 
 
-def auto(data: DataSource, minutes: float | None = None) -> Recipe:
-    """Classes, sizes and radii come from the labels of ``data``, and the model's size from ``minutes``."""
+def auto(data: DataSource, minutes: float | None = None, gpus: int = 0) -> Recipe:
+    """Classes, sizes and radii come from ``data``, and the model's size from ``minutes`` and ``gpus``."""
     task = derive_task(as_scenes(data))
     minutes = DEFAULT_MINUTES if minutes is None else minutes
-    schedule = Schedule(batch_size=4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10)
+    schedule = Schedule(
+        batch_size=8 * gpus or 4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10
+    )
     return Recipe(
         name="auto",
-        model=_model(task, _width(minutes)),
+        model=_model(task, _width(minutes * (GPU_WORTH * gpus or 1))),
         augmentation=Augmentation(
             flip_x=True, rotation=math.pi * task.oriented, quarter_turns=not task.oriented, scale=(0.85, 1.15)
         ),

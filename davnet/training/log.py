@@ -13,7 +13,23 @@ from davnet.files import atomic_write
 from davnet.training.run_folder import RunFolder
 
 
-class RunLog:
+class Log:
+    """Reports nothing, as every rank but the first should."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        pass
+
+    def advance(self) -> None:
+        pass
+
+    def write(self, step: int, values: Mapping[str, float]) -> None:
+        pass
+
+
+class RunLog(Log):
     """Forgets whatever an interrupted run logged after ``start``, since those steps are taken again."""
 
     def __init__(self, folder: RunFolder, start: int, steps: int, progress: bool) -> None:

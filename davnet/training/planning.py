@@ -1,31 +1,22 @@
 """Settling a run's recipe before its first step."""
 
-import copy
-import math
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lightning_fabric import Fabric
-
 from davnet import recipes
-from davnet.data.batches import Batches
+from davnet.data import DataSource, as_scenes
 from davnet.data.statistics import class_names, require_boxes
-from davnet.detector import Detector
 from davnet.errors import InputError
-from davnet.recipes import Recipe, Schedule
+from davnet.recipes import Recipe
 from davnet.scene import Scene
 from davnet.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
-from davnet.training.step import Learner
-
-_WARM_UP_STEPS = 2
 
 
-def new_recipe(recipe: Recipe | str, scenes: Sequence[Scene], changes: Mapping[str, Any]) -> Recipe:
+def new_recipe(recipe: Recipe | str, scenes: Sequence[Scene], changes: Mapping[str, Any], gpus: int = 0) -> Recipe:
     if isinstance(recipe, str):
-        recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"))
+        recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
     # A length given now replaces the recipe's own, in whichever unit that was.
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:
         recipe = recipe.replace({"schedule.steps": None, "schedule.minutes": None})
@@ -63,18 +54,9 @@ def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
         warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=3)
 
 
-def count_steps(schedule: Schedule, detector: Detector, batches: Batches, fabric: Fabric, started: float) -> int:
-    """For a schedule in minutes, counted from ``started``, this times a few steps on a copy of the detector."""
-    if schedule.steps is not None:
-        return schedule.steps
-    if schedule.minutes is None:
-        return math.ceil(schedule.epochs * len(batches.scenes) / schedule.batch_size)
-    budget = 60 * schedule.minutes
-    learner = Learner(copy.deepcopy(detector), schedule, fabric)
-    ends: list[float] = []
-    while len(ends) <= _WARM_UP_STEPS or ends[-1] - ends[0] < min(0.02 * budget, 15):
-        for value in learner.step(batches[len(ends)], step=0).values():
-            value.item()  # Waits for the device.
-        ends.append(time.monotonic())
-    later = ends[max(_WARM_UP_STEPS - 1, len(ends) // 4) :]
-    return max(1, int((started + budget - later[-1]) * (len(later) - 1) / (later[-1] - later[0])))
+def scenes_to_score(val: DataSource | None) -> list[Scene]:
+    scenes = [] if val is None else as_scenes(val, "val")
+    if scenes and not any(scene.names for scene in scenes):
+        warnings.warn(f"none of the {len(scenes)} val scenes has a box, so the run is not scored", stacklevel=3)
+        return []
+    return scenes

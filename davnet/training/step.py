@@ -1,9 +1,14 @@
-"""One optimiser step."""
+"""One optimiser step. Nothing in it reads a value back from the device."""
+
+from typing import Literal, Self
 
 import torch
 from lightning_fabric import Fabric
+from pydantic import model_validator
 from torch import Tensor, nn
 
+from davnet.config import Config
+from davnet.data.augmentation import Transform
 from davnet.data.batches import Batch
 from davnet.detector import Detector
 from davnet.recipes import Schedule
@@ -12,52 +17,82 @@ from davnet.structures import LossTerms, Targets
 GRADIENT_NORM = "gradient_norm"
 
 
-class Objective(nn.Module):
-    """From a batch to its loss terms: the module that Fabric wraps."""
+class Execution(Config):
+    """How steps are computed. It is no part of the recipe, so a run may resume with other values."""
 
-    def __init__(self, detector: Detector) -> None:
+    precision: Literal["float32", "bf16"] = "float32"
+    compile: bool = False
+    cuda_graphs: bool = False
+
+    @model_validator(mode="after")
+    def _graphs_are_compiled(self) -> Self:
+        if self.cuda_graphs and not self.compile:
+            raise ValueError("cuda_graphs needs compile too")
+        return self
+
+
+class Objective(nn.Module):
+    """From a batch, through its augmentation, to its loss terms: the module that Fabric wraps."""
+
+    def __init__(self, detector: Detector, bf16: bool = False) -> None:
         super().__init__()
         self.detector = detector
+        self.bf16 = bf16
 
-    def forward(self, points: Tensor, **targets: Tensor) -> LossTerms:
-        """Takes the fields of `Targets` one by one, since Fabric refuses frozen dataclasses."""
-        return self.detector.loss(self.detector(points), Targets(**targets))
+    def forward(self, points: Tensor, targets: dict[str, Tensor], transform: dict[str, Tensor]) -> LossTerms:
+        """Takes the fields of `Targets` and `Transform`, since Fabric refuses frozen dataclasses."""
+        detector, move = self.detector, Transform(**transform)
+        # Not Fabric's own mixed precision, which would round the input's coordinates too.
+        with torch.autocast(points.device.type, torch.bfloat16, enabled=self.bf16):
+            output = detector(move.points(points, detector.preprocessing.length_columns))
+            return detector.loss(output, move.targets(Targets(**targets), detector.config.task.oriented))
 
 
 class Learner:
     """A detector with its optimiser, on Fabric's device."""
 
-    def __init__(self, detector: Detector, schedule: Schedule, fabric: Fabric) -> None:
+    def __init__(
+        self, detector: Detector, schedule: Schedule, fabric: Fabric, execution: Execution | None = None
+    ) -> None:
         self.detector = detector.to(fabric.device).train()
         self.schedule = schedule
         self.fabric = fabric
+        self.execution = execution or Execution()
         self.optimiser = torch.optim.AdamW(
             detector.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
         )
-        self._objective = fabric.setup_module(Objective(detector))
+        objective = Objective(detector, bf16=self.execution.precision == "bf16")
+        if self.execution.compile:
+            objective.compile(dynamic=False, mode="reduce-overhead" if self.execution.cuda_graphs else None)
+        self._objective = fabric.setup_module(objective)
         self._norms = [module for module in detector.modules() if isinstance(module, nn.BatchNorm1d)]
+        self._momentum: float | None = None
 
     def step(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Learn from ``batch``. Returns each loss term and the gradient's norm, still on the device."""
         self._follow_schedule(step)
-        detector = self.detector
-        batch = batch.to(self.fabric.device)
-        points = batch.transform.points(batch.points, detector.preprocessing.length_columns)
-        targets = batch.transform.targets(batch.targets, detector.config.task.oriented)
-
-        terms = self._objective(points, **vars(targets))
         self.optimiser.zero_grad()
-        self.fabric.backward(torch.stack(list(terms.values())).sum())
+        if self.execution.cuda_graphs:
+            torch.compiler.cudagraph_mark_step_begin()
+        batch = batch.to(self.fabric.device)
+        terms = self._objective(batch.points, vars(batch.targets), vars(batch.transform))
+        values = torch.stack(list(terms.values()))  # A copy, which outlives the next replay of a CUDA graph.
+        self.fabric.backward(values.sum())
+
         parameters = self.optimiser.param_groups[0]["params"]
         norm = nn.utils.get_total_norm([each.grad for each in parameters if each.grad is not None], foreach=True)
         if self.schedule.gradient_clip is not None:
             nn.utils.clip_grads_with_norm_(parameters, self.schedule.gradient_clip, norm, foreach=True)
         self.optimiser.step()
-        return {name: term.detach() for name, term in terms.items()} | {GRADIENT_NORM: norm}
+        return dict(zip(terms, values.detach(), strict=True)) | {GRADIENT_NORM: norm}
 
     def _follow_schedule(self, step: int) -> None:
         self.optimiser.param_groups[0]["lr"] = self.schedule.learning_rate_at(step)
         momentum = self.schedule.norm_momentum_at(step)
+        if momentum == self._momentum:
+            return
+        if self.execution.compile and self._momentum is not None:
+            torch.compiler.reset()  # Each momentum compiles anew, and after eight torch would give up.
+        self._momentum = momentum
         for norm in self._norms:
-            if norm.momentum != momentum:
-                norm.momentum = momentum
+            norm.momentum = momentum

@@ -1,31 +1,29 @@
-"""A run from start to end."""
+"""From what the user asks for to a run."""
 
+import copy
 import time
-import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import rich
 import torch
-from lightning_fabric import Fabric
 
 from davnet.data import DataSource, as_scenes
 from davnet.data.batches import Batches
 from davnet.detector import Detector
 from davnet.errors import InputError
-from davnet.evaluation import evaluate
-from davnet.files import PathLike, write_json
+from davnet.files import PathLike
 from davnet.recipes import Recipe
-from davnet.training.checkpoint import Checkpoint, fingerprint
-from davnet.training.log import RunLog
-from davnet.training.loop import Periodic, run_steps
-from davnet.training.planning import check_labels, count_steps, new_recipe, resumed_recipe
+from davnet.training.checkpoint import Checkpoint
+from davnet.training.length import count_steps
+from davnet.training.loop import Loop
+from davnet.training.planning import check_labels, new_recipe, resumed_recipe, scenes_to_score
+from davnet.training.run import Run
 from davnet.training.run_folder import RunFolder
-from davnet.training.step import Learner
+from davnet.training.step import Execution, Learner
+from davnet.training.team import Team
 from davnet.training.transfer import initialise
-
-VALIDATE_EVERY_SECONDS = 600
 
 
 def train(
@@ -41,7 +39,12 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     resume: bool = False,
     init: Detector | PathLike | None = None,
-    workers: int = 0,
+    device: str | torch.device = "auto",
+    devices: int | None = None,
+    precision: Literal["float32", "bf16"] = "float32",
+    compile: bool = False,
+    cuda_graphs: bool = False,
+    workers: int | None = None,
     checkpoint_seconds: float = 30,
     progress: bool = True,
 ) -> Detector:
@@ -51,32 +54,32 @@ def train(
     folder's ``val`` split, is scored now and then, and at the end. ``steps``, ``minutes``, ``batch_size``,
     ``seed`` and ``overrides``, such as ``{"schedule.learning_rate": 0.002}``, change the recipe. ``resume``
     continues from the checkpoint in ``out``, if there is one. ``init`` gives a new run its first weights.
+
+    The run uses a GPU if there is one. Several ``devices`` share each batch, and each runs its own copy of the
+    calling script. ``workers`` processes load the batches: by default up to eight for each GPU, and none on a CPU.
     """
     started = time.monotonic()
     if steps is not None and minutes is not None:
         raise InputError("give steps or minutes, not both")
-    shortcuts = {
-        "schedule.steps": steps,
-        "schedule.minutes": minutes,
-        "schedule.batch_size": batch_size,
-        "seed": seed,
-    }
+    shortcuts = {"schedule.steps": steps, "schedule.minutes": minutes, "schedule.batch_size": batch_size, "seed": seed}
     changes = {path: value for path, value in shortcuts.items() if value is not None} | dict(overrides or {})
-    scenes = as_scenes(data, "train")
-    val_scenes = None if val is None else as_scenes(val, "val")
-    if val_scenes and not any(scene.names for scene in val_scenes):
-        warnings.warn(f"none of the {len(val_scenes)} val scenes has a box, so the run is not scored", stacklevel=2)
-        val_scenes = None
-    folder, fabric = RunFolder(Path(out)), Fabric(accelerator="cpu", devices=1)
+    execution = Execution(precision=precision, compile=compile, cuda_graphs=cuda_graphs)
+    scenes, val_scenes = as_scenes(data, "train"), scenes_to_score(val)
+    folder, team = RunFolder(Path(out)), Team(device, devices)
 
-    with folder.claimed(resume):
-        stored = Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None
-        recipe = resumed_recipe(recipe, scenes, changes, stored) if stored else new_recipe(recipe, scenes, changes)
+    with ExitStack() as claim:
+        team.on_first(lambda: claim.enter_context(folder.claimed(resume)))
+        stored = team.on_first(lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None)
+        if stored:
+            recipe = resumed_recipe(recipe, scenes, changes, stored)
+        else:
+            recipe = new_recipe(recipe, scenes, changes, gpus=team.size * team.on_gpu)
         check_labels(recipe.model.task, scenes)
         torch.manual_seed(recipe.seed)
         detector = recipe.model.build()
         if init is not None and not stored:
             initialise(detector, init)
+
         schedule = recipe.schedule
         batches = Batches(
             scenes,
@@ -85,37 +88,14 @@ def train(
             recipe.augmentation,
             schedule.batch_size,
             recipe.seed,
+            share=(team.rank, team.size),
+            static=team.on_gpu or compile,
         )
-        total = count_steps(schedule, detector, batches, fabric, started)
-        resolved = recipe.replace({"schedule.steps": total})
-        learner, labels = Learner(detector, resolved.schedule, fabric), fingerprint(scenes)
-
-        def save_checkpoint(step: int) -> None:
-            state = detector.state_dict(), learner.optimiser.state_dict()
-            Checkpoint(resolved, labels, step, *state).save(folder.checkpoint)
-
-        def validate(step: int) -> None:
-            if val_scenes is not None:
-                scores = evaluate(detector, val_scenes, workers=workers)
-                log.write(step, {f"mAP@{threshold:g}": scores.mean_ap(threshold) for threshold in scores.ap})
-                write_json(folder.scores, scores.as_dict())
-                if progress and step == total:
-                    rich.print(scores)
-
-        if stored:
-            detector.load_state_dict(stored.weights)
-            learner.optimiser.load_state_dict(stored.optimiser)
-        else:
-            save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
-        write_json(folder.recipe, resolved.model_dump(mode="json"))
-        remaining = range(stored.step if stored else 0, total)
-        with RunLog(folder, remaining.start, total, progress) as log:
-            chores = [
-                Periodic(save_checkpoint, checkpoint_seconds),
-                Periodic(validate, VALIDATE_EVERY_SECONDS),
-            ]
-            run_steps(learner, batches, remaining, log, chores, workers)
-            save_checkpoint(total)
-            detector.save(folder.model)
-            validate(total)
+        loop = Loop(batches, team, team.loader_workers() if workers is None else workers)
+        total = count_steps(
+            schedule, loop, lambda: Learner(copy.deepcopy(detector), schedule, team.fabric, execution), started
+        )
+        recipe = recipe.replace({"schedule.steps": total})
+        learner = Learner(detector, recipe.schedule, team.fabric, execution)
+        Run(recipe, learner, loop, folder, val_scenes).complete(stored, checkpoint_seconds, progress)
     return detector.eval()

@@ -2,12 +2,17 @@ import math
 
 import pytest
 import torch
-from scipy.spatial import cKDTree
 
 from davnet import ops
 from tests.ops.inputs import CLOUDS, lattice, uniform
 
 ORIGIN = torch.zeros(1, 1, 3)
+
+
+def scipy_tree(points):
+    from scipy.spatial import KDTree  # Here, since the GPU check runs the other tests without SciPy.
+
+    return KDTree(points)
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
@@ -33,7 +38,7 @@ def test_balls_hold_the_first_points_that_scipy_finds(backend):
     points, centres = uniform(1000), uniform(40) * 1.3
     found = backend.run(ops.ball_query, points, centres, 0.3, 12)
     for scene in range(2):
-        balls = cKDTree(points[scene]).query_ball_point(centres[scene], 0.3, return_sorted=True)
+        balls = scipy_tree(points[scene]).query_ball_point(centres[scene], 0.3, return_sorted=True)
         assert min(map(len, balls)) == 0 < 12 < max(map(len, balls))
         assert found[scene].tolist() == [(ball + [-1] * 12)[:12] for ball in balls]
 
@@ -42,7 +47,7 @@ def test_nearest_neighbours_are_those_that_scipy_finds(backend):
     points, queries = uniform(1000), uniform(40) * 1.3
     distances, indices = backend.run(ops.knn, points, queries, 5)
     for scene in range(2):
-        expected_distances, expected_indices = cKDTree(points[scene]).query(queries[scene], 5)
+        expected_distances, expected_indices = scipy_tree(points[scene]).query(queries[scene], 5)
         assert indices[scene].tolist() == expected_indices.tolist()
         assert distances[scene].numpy() == pytest.approx(expected_distances, abs=1e-6)
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from davnet.config import Config
 from davnet.heads.dar.regression import Distributions
-from davnet.layers import SharedMLP
+from davnet.layers import OutputLayer, SharedMLP
 
 TOP = 4
 
@@ -40,7 +40,7 @@ class QualityEstimator(nn.Module):
         self.standard_deviation = standard_deviation
         width = variables * (TOP + 1 + standard_deviation)
         self.project = SharedMLP(channels, [width])
-        self.output = nn.Sequential(nn.Linear(width * (1 + joint), hidden), nn.ReLU(), nn.Linear(hidden, 1))
+        self.output = nn.Sequential(nn.Linear(width * (1 + joint), hidden), nn.ReLU(), OutputLayer(hidden, 1))
 
     def forward(self, features: Tensor, distributions: Distributions | None = None) -> Tensor:
         """(B, P) from 0 to 1, for ``features`` (B, P, C)."""

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 
 from davnet.config import ComponentConfig
-from davnet.layers import SharedMLP, Widths
+from davnet.layers import OutputLayer, SharedMLP, Widths
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class DirectRegression(Regression):
     def __init__(self, channels: int, widths: Sequence[int], variables: int) -> None:
         super().__init__()
         self.mlp = SharedMLP(channels, widths)
-        self.output = nn.Linear(self.mlp.out_channels, variables)
+        self.output = OutputLayer(self.mlp.out_channels, variables)
 
     def forward(self, features: Tensor) -> Regressed:
         return Regressed(self.output(self.mlp(features)))
@@ -79,7 +79,7 @@ class DistributionRegression(Regression):
         positions = torch.stack([torch.linspace(low, high, bins + 1) for low, high in ranges])
         self.register_buffer("positions", positions, persistent=False)
         self.mlp = SharedMLP(channels, widths)
-        self.output = nn.Linear(self.mlp.out_channels, positions.numel())
+        self.output = OutputLayer(self.mlp.out_channels, positions.numel())
 
     def forward(self, features: Tensor) -> Regressed:
         logits = self.output(self.mlp(features)).unflatten(-1, self.positions.shape)

@@ -1,0 +1,77 @@
+"""The parts that pass or fail."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from benchmarks.gpu_check.machine import DEVICE, ON_GPU
+from benchmarks.gpu_check.throughput import training_step
+from davnet.ops import cuda
+from davnet.ops.selftest import sample_calls
+from davnet.training.step import Execution
+
+
+def calls(dtype):
+    for name, arguments in sample_calls(dtype):
+        on_device = [each.to(DEVICE) if isinstance(each, torch.Tensor) else each for each in arguments]
+        yield getattr(torch.ops.davnet, name), on_device
+
+
+def suite():
+    chosen = "cuda and not emulat" if ON_GPU else "reference and not compile and not opcheck and not test_cpu_kernels"
+    sys.exit(pytest.main(["tests/ops", "-q", "--tb=line", "-p", "no:cacheprovider", "-k", f"{chosen} and not scipy"]))
+
+
+def captured(operator, arguments):
+    """The result of a replay. Capture fails if a kernel is launched on any other stream, or is waited for."""
+    if not ON_GPU:
+        return operator(*arguments)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = operator(*arguments)
+    graph.replay()
+    return result
+
+
+def asynchrony():
+    for operator, arguments in calls(torch.float32):
+        expected = operator(*arguments)
+        torch.testing.assert_close(captured(operator, arguments), expected, rtol=1e-5, atol=1e-5)
+    print("Every operator replays from a CUDA graph." if ON_GPU else "No GPU, so no graph was captured.")
+    steps = [training_step("davnet-sunrgbd", Execution(precision=precision)) for precision in ("float32", "bf16")]
+    for mode in ("default", "error"):  # The first pass loads the kernels.
+        if ON_GPU:
+            torch.cuda.set_sync_debug_mode(mode)
+        for step in steps:
+            step()
+    print("A training step never waits for the GPU." if ON_GPU else "No GPU, so no synchronisation could show.")
+    assert not cuda.failures, cuda.failures
+
+
+def every_kernel():
+    for dtype in (torch.float32, torch.bfloat16):
+        for operator, arguments in calls(dtype):
+            operator(*arguments)
+    if ON_GPU:
+        torch.cuda.synchronize()
+    assert not cuda.failures, cuda.failures
+
+
+def sanitize(tool):
+    command = [sys.executable, "-m", "benchmarks.gpu_check.correctness", "every_kernel"]
+    if ON_GPU:
+        sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
+        command = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=davnet", *command]
+    else:
+        print("No GPU, so the program runs without the sanitizer.")
+    # torch's allocator would hide overruns inside its large blocks.
+    sys.exit(subprocess.run(command, env=os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}).returncode)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (suite, asynchrony, every_kernel, sanitize)}
+    parts[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,67 @@
+"""A run whose recipe is settled: its steps, checkpoints and scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import rich
+
+from davnet.evaluation import detect_scenes
+from davnet.files import write_json
+from davnet.metrics import IndoorScores, indoor_scores
+from davnet.recipes import Recipe
+from davnet.scene import Scene
+from davnet.training.checkpoint import Checkpoint, fingerprint
+from davnet.training.log import Log, RunLog
+from davnet.training.loop import Loop, Periodic
+from davnet.training.run_folder import RunFolder
+from davnet.training.step import Learner
+
+VALIDATE_EVERY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    """With its number of steps."""
+    learner: Learner
+    loop: Loop
+    folder: RunFolder
+    val: Sequence[Scene]
+
+    def complete(self, stored: Checkpoint | None, checkpoint_seconds: float, progress: bool) -> None:
+        team, detector = self.loop.team, self.learner.detector
+        if stored:
+            detector.load_state_dict(stored.weights)
+            self.learner.optimiser.load_state_dict(stored.optimiser)
+        else:
+            self._save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
+        team.on_first(lambda: write_json(self.folder.recipe, self.recipe.model_dump(mode="json")))
+        steps = range(stored.step if stored else 0, self.recipe.schedule.steps or 0)
+        with RunLog(self.folder, steps.start, steps.stop, progress) if team.rank == 0 else Log() as log:
+            chores = [
+                Periodic(self._save_checkpoint, checkpoint_seconds),
+                Periodic(lambda step: self._validate(step, log), VALIDATE_EVERY_SECONDS),
+            ]
+            self.loop.run(self.learner, steps, log, chores)
+            self._save_checkpoint(steps.stop)
+            team.on_first(lambda: detector.save(self.folder.model))
+            scores = self._validate(steps.stop, log)
+        if scores and progress and team.rank == 0:
+            rich.print(scores)
+
+    def _save_checkpoint(self, step: int) -> None:
+        state = self.learner.detector.state_dict(), self.learner.optimiser.state_dict()
+        checkpoint = Checkpoint(self.recipe, fingerprint(self.loop.batches.scenes), step, *state)
+        self.loop.team.on_first(lambda: checkpoint.save(self.folder.checkpoint))
+
+    def _validate(self, step: int, log: Log) -> IndoorScores | None:
+        team, detector = self.loop.team, self.learner.detector
+        team.share_buffers(detector)
+        if not self.val:
+            return None
+        # The shares may differ in length: padding them would count some scenes twice.
+        shares = team.gather(detect_scenes(detector, self.val[team.rank :: team.size], workers=self.loop.workers))
+        scores = indoor_scores(self.val, [shares[i % team.size][i // team.size] for i in range(len(self.val))])
+        log.write(step, {f"mAP@{threshold:g}": scores.mean_ap(threshold) for threshold in scores.ap})
+        team.on_first(lambda: write_json(self.folder.scores, scores.as_dict()))
+        return scores

@@ -1,0 +1,110 @@
+"""The step must suit a GPU: one graph, static shapes, no value read back, and exact coordinates under autocast."""
+
+import copy
+
+import pytest
+import torch
+from lightning_fabric import Fabric
+from torch._subclasses import FakeTensorMode
+
+import davnet
+from davnet import Scene, ops
+from davnet.data.batches import Batches
+from davnet.ops import cuda
+from davnet.training.step import Execution, Learner, Objective
+from tests.emulator import emulated
+from tests.tiny import tiny_recipe
+from tests.training.runs import logged, scenes, train
+
+RECIPES = {
+    "tiny": tiny_recipe,
+    "auto": lambda: davnet.recipes.auto(scenes(), minutes=1),
+    **{name: lambda name=name: davnet.recipes.get(name) for name in davnet.recipes.names() if name != "auto"},
+}
+
+
+def batches(recipe, data=None, **options):
+    preprocessing = recipe.model.preprocessing.build(recipe.model.task)
+    return Batches(data or scenes(), recipe.model.task, preprocessing, recipe.augmentation, 2, seed=0, **options)
+
+
+def terms_and_gradients(objective, batch):
+    objective.zero_grad()
+    terms = objective(batch.points, vars(batch.targets), vars(batch.transform))
+    sum(terms.values()).backward()
+    return terms, [each.grad for each in objective.parameters()]
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_augmentation_model_and_loss_compile_as_one_graph_for_every_batch(bf16):
+    recipe = tiny_recipe()
+    data = [Scene(each.scan, each.boxes[: i % 3], each.names[: i % 3]) for i, each in enumerate(scenes(6))]
+    eager = Objective(recipe.model.build(), bf16)
+    compiled = torch.compile(copy.deepcopy(eager), fullgraph=True, dynamic=False, backend="aot_eager")
+    for step in range(4):
+        batch = batches(recipe, data, static=True)[step]
+        with torch.compiler.set_stance("fail_on_recompile" if step else "default"):
+            found = terms_and_gradients(compiled, batch)
+        torch.testing.assert_close(found, terms_and_gradients(eager, batch), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_whole_step_runs_on_tensors_that_hold_no_values(name):
+    recipe = RECIPES[name]()
+    batch, fabric = batches(recipe)[0], Fabric(accelerator="cpu")
+    with FakeTensorMode() as fake:
+        learner = Learner(recipe.model.build(), recipe.schedule, fabric)
+        values = learner.step(batch._each(fake.from_tensor), step=0)
+        with pytest.raises(RuntimeError, match="local_scalar"):
+            values["vote"].item()
+
+
+def test_a_step_on_the_emulated_gpu_matches_the_cpu():
+    recipe = tiny_recipe()
+    objective, batch = Objective(recipe.model.build()), batches(recipe)[0]
+    expected = terms_and_gradients(objective, batch)
+    with emulated("shuffled") as loaded:
+        torch.testing.assert_close(terms_and_gradients(objective, batch), expected, rtol=1e-2, atol=1e-3)
+        assert len(loaded) > 10
+        assert not cuda.failures
+
+
+def test_under_autocast_coordinates_stay_float32_and_sampling_picks_the_same_points():
+    recipe = tiny_recipe()
+    batch, outputs = batches(recipe)[0], {}
+    batch.points[..., :2] += 100  # Where bfloat16 cannot tell points half a metre apart.
+    for precision in ("float32", "bf16"):
+        learner = Learner(
+            recipe.model.build(), recipe.schedule, Fabric(accelerator="cpu"), Execution(precision=precision)
+        )
+        learner.detector.register_forward_hook(lambda _, __, output, key=precision: outputs.update({key: output}))
+        values = learner.step(batch, step=0)
+    full, mixed = outputs.values()
+    assert mixed.votes.seeds.features.dtype == torch.bfloat16
+    assert torch.equal(mixed.points.xyz, full.points.xyz)
+    assert torch.equal(mixed.votes.seeds.source, ops.farthest_point_sample(full.points.xyz, 128))
+    final = learner.detector.decode(mixed)
+    lengths = mixed.votes.seeds.xyz, mixed.votes.xyz, mixed.proposals.boxes, final.boxes, final.confidence
+    assert {each.dtype for each in (*lengths, *values.values())} == {torch.float32}
+
+
+def test_a_run_in_bf16_learns(tmp_path):
+    train(tmp_path, steps=60, precision="bf16")
+    assert logged(tmp_path)[-1]["loss"] < 0.7 * logged(tmp_path)[0]["loss"]
+
+
+def test_a_compiled_run_stays_compiled_while_the_norms_momentum_falls(tmp_path, monkeypatch):
+    graphs, compile_ = [], torch.compile
+
+    def count(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(
+        torch, "compile", lambda function, mode, **options: compile_(function, backend=count, **options)
+    )
+    overrides = {"schedule.epochs": 3, "schedule.halve_norm_momentum_every": 1, "model.refiner": None}
+    with torch._dynamo.config.patch(recompile_limit=1, fail_on_recompile_limit_hit=True):
+        torch.compiler.reset()
+        train(tmp_path, steps=6, overrides=overrides, compile=True)
+    assert len(graphs) == 3

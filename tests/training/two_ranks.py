@@ -1,0 +1,34 @@
+"""Trains on two CPU ranks, and saves what each ends with. Rank 1 only ever gets scenes without boxes."""
+
+import os
+import sys
+from pathlib import Path
+
+import torch
+
+import davnet
+from davnet import Scene
+from davnet.data.batches import Batches
+from tests.tiny import tiny_recipe
+from tests.training.runs import scenes
+
+
+def main(out, devices=None):
+    data = [scene if i % 2 == 0 else Scene(scene.scan, id=scene.id) for i, scene in enumerate(scenes(6))]
+    Batches.scenes_at = lambda self, step: [2 * step % 6, 2 * step % 6 + 1]
+    options = {"device": "cpu", "devices": devices and int(devices), "progress": False}
+    detector = davnet.train(
+        tiny_recipe(), data, out / "run", val=scenes(5), steps=150, checkpoint_seconds=0.2, **options
+    )
+    davnet.train(tiny_recipe(), data, out / "timed", minutes=0.01, **options)
+    try:
+        davnet.train(tiny_recipe(), data, out / "run", **options)
+    except davnet.InputError as error:
+        torch.save(
+            {"weights": detector.state_dict(), "refusal": str(error)}, out / f"rank{os.environ['LOCAL_RANK']}.pt"
+        )
+    torch.distributed.barrier()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), *sys.argv[2:])
