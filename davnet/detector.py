@@ -21,7 +21,7 @@ from davnet.losses import AssignerConfig, DistanceAssignerConfig, NearestCentreL
 from davnet.model_file import read_model_file, write_model_file
 from davnet.postprocessing import Postprocessing
 from davnet.scene import Detections, Scan
-from davnet.structures import LossTerms, PointSet, Proposals, Targets, Votes
+from davnet.structures import LossTerms, PointSet, Proposals, SamplingStep, Targets, Votes
 from davnet.task import Task
 
 
@@ -66,6 +66,10 @@ class DetectorOutput:
     """The first stage's."""
     refinement: Refinement | None
 
+    def sampling_steps(self) -> tuple[SamplingStep, ...]:
+        """From the backbone's first to the head's, if the head passed its history on."""
+        return self.proposals.history or self.votes.seeds.history
+
 
 class Detector(nn.Module):
     """Backbone, voting, proposal head and optional refinement. It keeps its config in order to save itself."""
@@ -106,6 +110,7 @@ class Detector(nn.Module):
         """The terms of Eq. 6 and 7. Those that two parts name alike are added."""
         assignment = self.assigner(output.proposals, targets)
         parts = [self.vote_loss(output.votes, output.points, targets), self.head.loss(output.head, assignment, targets)]
+        parts += [step.loss(targets) for step in output.sampling_steps()]
         if self.refiner is not None and output.refinement is not None:
             parts.append(self.refiner.loss(output.refinement, assignment, targets))
         terms: LossTerms = {}

@@ -4,6 +4,7 @@ B counts scenes, N points, C channels, P proposals and K labelled boxes. Lengths
 the network's input, and boxes are ``(x, y, z, dx, dy, dz, yaw)``.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -12,6 +13,16 @@ from torch import Tensor
 
 LossTerms: TypeAlias = dict[str, Tensor]
 """Weighted scalar losses by name. Training minimises their sum."""
+
+
+@dataclass(frozen=True)
+class SamplingStep:
+    """What one sampler did."""
+
+    source: Tensor
+    """(B, count): the kept points' indices in the network's input."""
+    loss: Callable[["Targets"], LossTerms]
+    """The sampler's own terms, if it learns."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,8 @@ class PointSet:
     """(B, N): each point's index in the network's input."""
     farthest_first: bool = False
     """Whether the points are in the order that farthest point sampling would pick them."""
+    history: tuple[SamplingStep, ...] = ()
+    """The sampling that led here. Carry it along, with `dataclasses.replace`: it takes samplers' losses to the total."""
 
     @classmethod
     def from_input(cls, points: Tensor) -> Self:
@@ -40,6 +53,11 @@ class Votes:
     """(B, N, 3): where each seed places the centre of its object."""
     features: Tensor
     """(B, N, C)"""
+    context: PointSet | None = None
+    """All of the backbone's seeds, if only some of them vote."""
+
+    def as_points(self) -> PointSet:
+        return PointSet(self.xyz, self.features, self.seeds.source, history=self.seeds.history)
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,8 @@ class Proposals:
     """(B, P, 3): the predicted size template."""
     features: Tensor
     """(B, P, C)"""
+    history: tuple[SamplingStep, ...] = ()
+    """As in `PointSet`."""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class VoteNetHead(Head[VoteNetOutput]):
 
     def forward(self, votes: Votes) -> VoteNetOutput:
         choose_from = votes.seeds if self.sample_seeds_in_eval and not self.training else None
-        clusters = self.clustering(PointSet(votes.xyz, votes.features, votes.seeds.source), choose_from)
+        clusters = self.clustering(votes.as_points(), choose_from)
         hidden = self.mlp(clusters.features)
         bins, classes = self.heading_bins, len(self.size_priors)
         objectness, offsets, headings, turns = self.pose_output(hidden).split([2, 3, bins, bins], dim=-1)
@@ -108,6 +108,7 @@ class VoteNetHead(Head[VoteNetOutput]):
             anchors=output.clusters.xyz,
             size_priors=priors,
             features=output.clusters.features,
+            history=output.clusters.history,
         )
 
     def loss(self, output: VoteNetOutput, assignment: Assignment, targets: Targets) -> LossTerms:

@@ -27,4 +27,5 @@ class FeaturePropagation(nn.Module):
 
     def forward(self, coarse: PointSet, fine: PointSet) -> PointSet:
         interpolated = ops.interpolate(coarse.features, *interpolation_links(coarse.xyz, fine.xyz))
-        return replace(fine, features=self.mlp(torch.cat([interpolated, fine.features], dim=-1)))
+        features = self.mlp(torch.cat([interpolated, fine.features], dim=-1))
+        return replace(fine, features=features, history=coarse.history)

@@ -1,7 +1,8 @@
+from dataclasses import replace
+
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
-from davnet import ops
 from davnet.config import Config
 from davnet.layers.mlp import Widths
 from davnet.layers.pooling import BallPooling
@@ -22,14 +23,8 @@ class SetAbstraction(nn.Module):
 
     def forward(self, points: PointSet, choose_from: PointSet | None = None) -> PointSet:
         """The sampler looks at ``choose_from`` if given: other positions for the same points."""
-        kept = self.sampler(choose_from or points, self.count)
-        centres = ops.group(points.xyz, kept.indices)
-        return PointSet(
-            xyz=centres,
-            features=self.pooling(points.xyz, points.features, centres),
-            source=points.source.gather(1, kept.indices),
-            farthest_first=kept.farthest_first and choose_from is None,
-        )
+        kept = self.sampler.keep(points, self.count, choose_from)
+        return replace(kept, features=self.pooling(points.xyz, points.features, kept.xyz))
 
 
 class SetAbstractionConfig(Config):
