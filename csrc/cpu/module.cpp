@@ -9,6 +9,7 @@
 #include "neighbours.h"
 #include "normalisation.h"
 #include "sampling.h"
+#include "sparse.h"
 
 namespace nb = nanobind;
 
@@ -37,6 +38,12 @@ template <typename T>
 NormReluMax<T> layer_of(const In<T, 3>& values, const In<T, 1>& mean, const In<T, 1>& gain, const In<T, 1>& bias) {
   const int64_t* shape = values.shape_ptr();
   return {values.data(), mean.data(), gain.data(), bias.data(), shape[0], shape[1], shape[2]};
+}
+
+template <typename T>
+SparseConvolution<T> convolution_of(const In<T, 2>& features, const In<int32_t, 2>& table, int64_t out_channels) {
+  const int64_t *rows = features.shape_ptr(), *links = table.shape_ptr();
+  return {features.data(), table.data(), rows[0], links[1], links[0], rows[1], out_channels};
 }
 
 template <typename T>
@@ -106,6 +113,21 @@ void bind_kernels(nb::module_& module) {
       module, "suppress", +[](In<T, 2> boxes, In<int64_t, 1> groups, double threshold, Out<bool, 1> keep, int) {
         suppress(boxes.data(), groups.data(), boxes.shape(0), T(threshold), keep.data());
       });
+  bind(
+      module, "convolve_rows", +[](In<T, 2> features, In<T, 3> weights, In<int32_t, 2> table, Out<T, 2> out, int threads) {
+        convolution_of<T>(features, table, out.shape(1)).forward(weights.data(), out.data(), threads);
+      });
+  bind(
+      module, "correlate_rows", +[](In<T, 2> features, In<T, 2> gradient, In<int32_t, 2> table, Out<T, 3> out, int threads) {
+        convolution_of<T>(features, table, out.shape(2)).weight_gradient(gradient.data(), out.data(), threads);
+      });
+}
+
+void bind_integer_kernels(nb::module_& module) {
+  bind(
+      module, "voxel_neighbours", +[](In<int64_t, 1> keys, int64_t x_step, int64_t y_step, Out<int32_t, 2> table, int threads) {
+        voxel_neighbours(keys.data(), keys.shape(0), x_step, y_step, table.data(), threads);
+      });
 }
 
 }  // namespace davnet
@@ -113,4 +135,5 @@ void bind_kernels(nb::module_& module) {
 NB_MODULE(_davnet_cpu, module) {
   davnet::bind_kernels<float>(module);
   davnet::bind_kernels<double>(module);
+  davnet::bind_integer_kernels(module);
 }

@@ -2,5 +2,6 @@
 
 from davnet.backbones.base import Backbone, BackboneConfig
 from davnet.backbones.pointnet2 import PointNet2, PointNet2Config
+from davnet.backbones.sparse_unet import SparseUNet, SparseUNetConfig
 
-__all__ = ["Backbone", "BackboneConfig", "PointNet2", "PointNet2Config"]
+__all__ = ["Backbone", "BackboneConfig", "PointNet2", "PointNet2Config", "SparseUNet", "SparseUNetConfig"]

@@ -1,5 +1,6 @@
 """Point and box operators. Each runs a native kernel where there is one, and its torch reference elsewhere."""
 
+from davnet.ops import sparse as sparse
 from davnet.ops.boxes import box_iou_3d, box_iou_bev, nms_3d, nms_3d_mask, nms_bev, paired_box_iou_3d, points_in_boxes
 from davnet.ops.dispatch import use_reference
 from davnet.ops.grouping import group, group_max, interpolate, inverse_distance_weights

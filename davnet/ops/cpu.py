@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_DTYPES = torch.float32, torch.float64, torch.int64
+
 
 @functools.cache
 def extension() -> ModuleType | None:
@@ -26,7 +28,7 @@ def extension() -> ModuleType | None:
 
 def run(operator: str, *arguments: Any) -> bool:
     """Fill the outputs that end ``arguments``. False if the reference must do it instead."""
-    if not arguments[0].is_cpu or arguments[0].dtype not in (torch.float32, torch.float64) or extension() is None:
+    if not arguments[0].is_cpu or arguments[0].dtype not in _DTYPES or extension() is None:
         return False
     arrays = [each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments]
     getattr(extension(), operator)(*arrays, torch.get_num_threads())

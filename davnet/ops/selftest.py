@@ -47,6 +47,11 @@ def sample_calls(dtype: torch.dtype = torch.float32) -> Iterator[tuple[str, tupl
         yield "points_in_boxes", (uniform(2, 200, 3), boxes[:, :40])
         yield "pairwise_iou", (boxes[:, :50], boxes[:, 50:99])
         yield "suppress", (boxes[0], integers(0, 2, 300), 0.05)
+        yield "voxel_neighbours", (integers(0, 1000, 400).unique(), 100, 10)
+        for channels in (5, 20):
+            features, table = uniform(70, 9) - 0.5, integers(-70, 70, 8, 300).clamp(min=-1).int()
+            yield "convolve_rows", (features, uniform(8, 9, channels), table)
+            yield "correlate_rows", (features, uniform(300, channels), table)
     for channels in (5, 48):
         indices, weights = integers(-1, 70, 2, 90, 3), uniform(2, 90, 3)
         yield "gather_rows", (uniform(2, 70, channels), indices, weights)

@@ -9,6 +9,7 @@ from davnet.recipes.automatic import auto
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import OneCycle, Schedule, StepDecay
+from davnet.recipes.sparse import davnet_sparse_scannet, davnet_sparse_sunrgbd
 
 __all__ = [
     "OneCycle",
@@ -18,6 +19,8 @@ __all__ = [
     "ablations",
     "auto",
     "davnet_scannet",
+    "davnet_sparse_scannet",
+    "davnet_sparse_sunrgbd",
     "davnet_sunrgbd",
     "get",
     "names",
@@ -27,6 +30,8 @@ __all__ = [
 
 _PUBLISHED: dict[str, Callable[[], Recipe]] = {
     "davnet-scannet": davnet_scannet,
+    "davnet-sparse-scannet": davnet_sparse_scannet,
+    "davnet-sparse-sunrgbd": davnet_sparse_sunrgbd,
     "davnet-sunrgbd": davnet_sunrgbd,
     "votenet-scannet": votenet_scannet,
     "votenet-sunrgbd": votenet_sunrgbd,

@@ -41,8 +41,11 @@ def registered_calls():
     """By name in ``torch.ops.davnet``: the arguments, and the positions of those that have a gradient."""
     indices, weights = torch.randint(-1, 9, (2, 4, 3)), torch.rand(2, 4, 3)
     layer = torch.randn(4, 3, 5), torch.randn(5), torch.randn(5), torch.randn(5), torch.rand(5)
+    table = torch.randint(-1, 9, (8, 4)).int()
     return {
         "ball_query": ((uniform(9), uniform(4), 0.7, 3), ()),
+        "convolve_rows": ((torch.randn(9, 5), torch.randn(8, 5, 3), table), ()),
+        "correlate_rows": ((torch.randn(9, 5), torch.randn(4, 3), table), ()),
         "farthest_point_sample": ((uniform(9), 4), ()),
         "gather_max": ((torch.randn(2, 9, 5), indices), (0,)),
         "gather_rows": ((torch.randn(2, 9, 5), indices, weights), (0, 2)),
@@ -54,6 +57,7 @@ def registered_calls():
         "points_in_boxes": ((uniform(9), random_boxes(2, 4)), ()),
         "scatter_rows": ((torch.randn(2, 4, 5), indices, weights, 9), (0, 2)),
         "suppress": ((random_boxes(9), torch.randint(2, (9,)), 0.1), ()),
+        "voxel_neighbours": ((torch.randint(64, (30,)).unique(), 16, 4), ()),
     }
 
 

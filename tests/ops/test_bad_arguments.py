@@ -33,7 +33,7 @@ def test_a_wrong_rank_or_dtype_raises(backend, name, spoil, error, message):
             getattr(torch.ops.davnet, name)(*arguments)
 
 
-@pytest.mark.parametrize("name", sorted(set(REGISTERED) - {"farthest_point_sample", "moments"}))
+@pytest.mark.parametrize("name", sorted(set(REGISTERED) - {"farthest_point_sample", "moments", "voxel_neighbours"}))
 @pytest.mark.parametrize(
     ("spoil", "error", "message"),
     [

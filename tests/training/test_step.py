@@ -19,7 +19,8 @@ from tests.training.runs import logged, scenes, train
 RECIPES = {
     "tiny": tiny_recipe,
     "auto": lambda: davnet.recipes.auto(scenes(), minutes=1),
-    **{name: lambda name=name: davnet.recipes.get(name) for name in davnet.recipes.names() if name != "auto"},
+    # How many voxels a sparse backbone has depends on the values.
+    **{name: lambda name=name: davnet.recipes.get(name) for name in davnet.recipes.names() if name != "auto" and "sparse" not in name},
 }
 
 

@@ -1,0 +1,146 @@
+// Sparse convolution. A table is (taps, outputs): the input row that each output reads at each tap, or -1.
+// Sums run in one fixed order, so results depend neither on the thread count nor on the other scenes of a batch.
+#pragma once
+
+#include <stdexcept>
+#include <vector>
+
+#include "parallel.h"
+
+namespace davnet {
+
+// The keys ascend, so those of their neighbours do too, and one pass serves the three taps of a column along z.
+inline void voxel_neighbours(const int64_t* keys, int64_t count, int64_t x_step, int64_t y_step, int32_t* table,
+                             int threads) {
+  parallel_for(9, count < 1024 ? 9 : 1, threads, [&](int64_t begin, int64_t end) {
+    for (int64_t column = begin; column < end; ++column) {
+      const int64_t shift = (column / 3 - 1) * x_step + (column % 3 - 1) * y_step - 1;
+      for (int64_t voxel = 0, first = 0; voxel < count; ++voxel) {
+        const int64_t lowest = keys[voxel] + shift;
+        while (first < count && keys[first] < lowest) ++first;
+        for (int64_t z = 0, at = first; z < 3; ++z) {
+          const bool found = (at < count) & (keys[std::min(at, count - 1)] == lowest + z);
+          table[(3 * column + z) * count + voxel] = int32_t(at) | (int32_t(found) - 1);
+          at += found;
+        }
+      }
+    }
+  });
+}
+
+template <typename T>
+struct SparseConvolution {
+  static constexpr int kTile = 256;              // Outputs handled together, so that their rows stay in the cache.
+  static constexpr int kRows = 8;                // The block of sums that is held in registers:
+  static constexpr int kLanes = 64 / sizeof(T);  // kRows by kLanes.
+
+  const T* features;
+  const int32_t* table;
+  int64_t inputs, outputs, taps, in_channels, out_channels;
+
+  static int64_t rounded_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
+
+  // `weights` is (taps, in_channels, out_channels).
+  void forward(const T* weights, T* out, int threads) const {
+    check_range();
+    const int64_t width = rounded_up(out_channels, kLanes);
+    std::vector<T> padded(taps * in_channels * width);
+    for (int64_t row = 0; row < taps * in_channels; ++row)
+      std::copy_n(weights + row * out_channels, out_channels, padded.data() + row * width);
+    parallel_for(outputs, kTile, threads, [&](int64_t begin, int64_t end) {
+      std::vector<T> sums((kTile + 1) * width);
+      forward_tile(padded.data(), width, begin, end, sums.data());
+      for (int64_t row = begin; row < end; ++row)
+        std::copy_n(sums.data() + (row - begin) * width, out_channels, out + row * out_channels);
+    });
+  }
+
+  void weight_gradient(const T* gradient, T* out, int threads) const {
+    check_range();
+    const int64_t height = rounded_up(in_channels, kRows), width = rounded_up(out_channels, kLanes);
+    parallel_for(taps, 1, threads, [&](int64_t tap, int64_t) {
+      std::vector<T> left(kTile * height), right(kTile * width), sums(height * width);
+      for (int64_t begin = 0; begin < outputs; begin += kTile)
+        gradient_tile(gradient, tap, begin, height, width, left.data(), right.data(), sums.data());
+      for (int64_t row = 0; row < in_channels; ++row)
+        std::copy_n(sums.data() + row * width, out_channels, out + (tap * in_channels + row) * out_channels);
+    });
+  }
+
+  void check_range() const {
+    const int32_t limit = int32_t(inputs);
+    int32_t beyond = 0;
+    for (int64_t link = 0; link < taps * outputs; ++link) beyond |= table[link] >= limit;
+    if (beyond) throw std::out_of_range("the table holds an index that is out of range");
+  }
+
+  // The outputs that read something at this tap, counted from `begin`, and what they read. Returns how many.
+  int linked(int64_t tap, int64_t begin, int64_t end, int32_t* from, int32_t* to) const {
+    int count = 0;
+    for (int64_t output = begin; output < end; ++output) {
+      from[count] = table[tap * outputs + output], to[count] = int32_t(output - begin);
+      count += from[count] >= 0;
+    }
+    return count;
+  }
+
+  // sums[r][lane] += the sum over i < depth of left[r][i * step] * right[i * width + lane], for each lane < width.
+  [[gnu::always_inline]] static void multiply(const T* const* left, int64_t step, const T* right, int64_t depth,
+                                              int64_t width, T* const* sums) {
+    for (int64_t first = 0; first < width; first += kLanes) {
+      T block[kRows][kLanes];
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+#pragma omp simd
+        for (int lane = 0; lane < kLanes; ++lane) block[r][lane] = sums[r][first + lane];
+      }
+      for (int64_t i = 0; i < depth; ++i) {
+#pragma GCC unroll 8
+        for (int r = 0; r < kRows; ++r) {
+          const T factor = left[r][i * step];
+#pragma omp simd
+          for (int lane = 0; lane < kLanes; ++lane) block[r][lane] += factor * right[i * width + first + lane];
+        }
+      }
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) {
+#pragma omp simd
+        for (int lane = 0; lane < kLanes; ++lane) sums[r][first + lane] = block[r][lane];
+      }
+    }
+  }
+
+  DAVNET_SIMD void forward_tile(const T* weights, int64_t width, int64_t begin, int64_t end, T* sums) const {
+    int32_t from[kTile + kRows], to[kTile + kRows];
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int count = linked(tap, begin, end, from, to);
+      // The last block is filled up with links into a spare row.
+      std::fill_n(from + count, kRows, 0), std::fill_n(to + count, kRows, kTile);
+      for (int link = 0; link < count; link += kRows) {
+        const T* rows[kRows];
+        T* targets[kRows];
+        for (int r = 0; r < kRows; ++r)
+          rows[r] = features + from[link + r] * in_channels, targets[r] = sums + to[link + r] * width;
+        multiply(rows, 1, weights + tap * in_channels * width, in_channels, width, targets);
+      }
+    }
+  }
+
+  DAVNET_SIMD void gradient_tile(const T* gradient, int64_t tap, int64_t begin, int64_t height, int64_t width,
+                                 T* __restrict left, T* __restrict right, T* sums) const {
+    int32_t from[kTile], to[kTile];
+    const int count = linked(tap, begin, std::min(outputs, begin + kTile), from, to);
+    for (int link = 0; link < count; ++link) {
+      std::copy_n(features + from[link] * in_channels, in_channels, left + link * height);
+      std::copy_n(gradient + (begin + to[link]) * out_channels, out_channels, right + link * width);
+    }
+    for (int64_t channel = 0; channel < height; channel += kRows) {
+      const T* columns[kRows];
+      T* targets[kRows];
+      for (int r = 0; r < kRows; ++r) columns[r] = left + channel + r, targets[r] = sums + (channel + r) * width;
+      multiply(columns, height, right, count, width, targets);
+    }
+  }
+};
+
+}  // namespace davnet

@@ -1,0 +1,61 @@
+"""The layers. They own the weights, and leave the arithmetic to an engine."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from davnet.layers.sparse.engine import Engine
+from davnet.layers.sparse.grid import VoxelGrid
+from davnet.layers.sparse.spconv_engine import SpconvEngine, spconv_has_cuda
+
+
+def engine_for(grid: VoxelGrid, dtype: torch.dtype = torch.float32) -> Engine:
+    """spconv's on CUDA if it is installed and can take this grid and these weights, and ours otherwise."""
+    if grid.cells.is_cuda and SpconvEngine.suits(grid, dtype) and spconv_has_cuda():
+        return SpconvEngine(grid)
+    return Engine(grid)
+
+
+class _SparseConv(nn.Module):
+    kernel_size: int
+    usual_inputs: int
+    """About how many voxels one output reads, where they lie on a surface."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        weight = torch.randn(out_channels, *[self.kernel_size] * 3, in_channels)  # As in spconv.
+        self.weight = nn.Parameter(weight / math.sqrt(self.usual_inputs * in_channels))
+
+    def _run(self, convolve: Callable[[Tensor, Tensor], Tensor], features: Tensor) -> Tensor:
+        # Neither engine has bfloat16 kernels, and spconv would turn to float16, which needs loss scaling.
+        with torch.autocast(features.device.type, enabled=False):
+            return convolve(features.to(self.weight.dtype), self.weight)
+
+
+class SubmanifoldConv(_SparseConv):
+    """3x3x3, without bias: (V, in_channels) to (V, out_channels), on the same voxels."""
+
+    kernel_size, usual_inputs = 3, 9
+
+    def forward(self, features: Tensor, level: Engine) -> Tensor:
+        return self._run(level.submanifold, features)
+
+
+class StridedConv(_SparseConv):
+    """2x2x2 with stride 2, without bias: from the voxels of ``level`` to those of ``level.coarser``."""
+
+    kernel_size, usual_inputs = 2, 4
+
+    def forward(self, features: Tensor, level: Engine) -> Tensor:
+        return self._run(level.strided, features)
+
+
+class InverseConv(_SparseConv):
+    """The transpose of `StridedConv`: from the voxels of ``level.coarser`` back to those of ``level``."""
+
+    kernel_size, usual_inputs = 2, 1
+
+    def forward(self, features: Tensor, level: Engine) -> Tensor:
+        return self._run(level.inverse, features)

@@ -1,0 +1,63 @@
+"""From points to voxels."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from davnet.layers.sparse.grid import VoxelGrid, key_count
+from davnet.ops.scatter import scatter_mean
+
+_FARTHEST_CELL = 2.0**60
+
+
+@dataclass(frozen=True)
+class Voxels:
+    grid: VoxelGrid
+    features: Tensor
+    """(V, 3 + C): the mean of each voxel's points: their offset from its centre, in voxels, then their features."""
+    rows: Tensor
+    """(B, N): the voxel of each point."""
+
+
+def voxelise(xyz: Tensor, features: Tensor, size: float, halvings: int = 0) -> Voxels:
+    """Pool ``xyz`` (B, N, 3) and ``features`` (B, N, C) into cubes of ``size`` metres, with a corner at the origin.
+
+    The grid's cells are renumbered to be small and not negative. That keeps which voxels touch and which share a
+    parent, on this grid and on the next ``halvings`` coarser ones.
+    """
+    scenes, count, _ = xyz.shape
+    cells = (xyz.detach() / size).floor().clamp(-_FARTHEST_CELL, _FARTHEST_CELL).long().flatten(0, 1)
+    cells, shape = _renumbered(cells, scenes, halvings)
+    scene = torch.arange(scenes, device=xyz.device).repeat_interleave(count)
+    grid, rows = VoxelGrid.from_cells(torch.cat([scene[:, None], cells], dim=1), shape)
+    values = torch.cat([offsets_in_voxels(xyz, size), features], dim=2).flatten(0, 1)
+    # A GPU adds in any order. In double precision that does not show in the rounded mean.
+    means = scatter_mean(values.double(), rows, len(grid)).to(values.dtype)
+    return Voxels(grid, means, rows.view(scenes, count))
+
+
+def offsets_in_voxels(xyz: Tensor, size: float) -> Tensor:
+    """From the centre of each point's voxel, in voxels: -0.5 to 0.5."""
+    position = xyz / size
+    return position - position.floor() - 0.5
+
+
+def _renumbered(cells: Tensor, scenes: int, halvings: int) -> tuple[Tensor, tuple[int, ...]]:
+    """Only whole voxels of the coarsest level move, so no scene's voxels depend on the rest of the batch."""
+
+    def shape_of(blocks: Tensor) -> tuple[int, ...]:
+        return scenes, *((blocks.amax(dim=1) + 1) << halvings).tolist()
+
+    blocks = (cells.T >> halvings).contiguous()
+    blocks -= blocks.amin(dim=1, keepdim=True)
+    if key_count(shape_of(blocks)) >= 2**31:
+        blocks = torch.stack([_without_gaps(axis) for axis in blocks])
+    return (blocks.T << halvings) + (cells & (2**halvings - 1)), shape_of(blocks)
+
+
+def _without_gaps(positions: Tensor) -> Tensor:
+    """Shrinks each empty stretch of an axis to one step, so that a stray point costs nothing however far it is."""
+    occupied, ranks = positions.unique(return_inverse=True)
+    return pad(occupied.diff().clamp(max=2).cumsum(0), (1, 0))[ranks]
