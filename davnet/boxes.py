@@ -50,5 +50,6 @@ def axis_aligned_hull(boxes: Tensor) -> Tensor:
 def corners(boxes: Tensor) -> Tensor:
     """Corners (..., 8, 3): the bottom four counter-clockwise from the front left, then the top four."""
     centres, sizes, yaw = split(boxes[..., None, :])
-    signs = boxes.new_tensor([(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (-1, 1), (-1, -1), (1, -1))])
+    number = torch.arange(8, device=boxes.device)  # Computed, since copying a table to a GPU would wait for it.
+    signs = 1 - 2 * torch.stack([(number + 1) // 2 % 2, number // 2 % 2, 1 - number // 4], dim=-1)
     return centres + rotate(signs * sizes / 2, yaw)

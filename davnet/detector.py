@@ -49,8 +49,10 @@ class DetectorConfig(Config):
         part = "backbone"
         try:
             seeds = self.backbone.seed_count(self.preprocessing.points)
+            part = "voting"
+            votes = self.voting.vote_count(seeds)
             part = "head"
-            self.head.check_votes(seeds)
+            self.head.check_votes(votes)
         except ValueError as error:
             raise ValueError(f"{part}.{error}") from None
         return self

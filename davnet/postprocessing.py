@@ -18,6 +18,8 @@ class Postprocessing(Config):
     nms_iou: float = Field(default=0.25, ge=0, le=1)
     nms_on_hulls: bool = False
     """Compare axis-aligned hulls in place of the boxes."""
+    nms_from_above: bool = False
+    """Compare footprints in place of volumes."""
     nms_within_class: bool = False
     every_class: bool = False
     """Give a copy of each box for every class, in place of its likeliest class alone."""
@@ -34,7 +36,8 @@ class Postprocessing(Config):
         likeliest = class_probabilities.argmax(dim=1)
         compared = axis_aligned_hull(boxes[keep]) if self.nms_on_hulls else boxes[keep]
         groups = likeliest[keep] if self.nms_within_class else None
-        keep = keep[ops.nms_3d(compared, confidence[keep], self.nms_iou, groups)]
+        nms = ops.nms_bev if self.nms_from_above else ops.nms_3d
+        keep = keep[nms(compared, confidence[keep], self.nms_iou, groups)]
 
         labels = likeliest[keep]
         if self.every_class:

@@ -109,3 +109,9 @@ class Assignment:
     """(B, P), bool"""
     negative: Tensor
     """(B, P), bool"""
+
+    @classmethod
+    def from_indices(cls, targets: Targets, indices: Tensor, positive: Tensor, negative: Tensor) -> Self:
+        """``indices`` (B, P) name a box of ``targets`` for each proposal, which may be padding unless positive."""
+        boxes = targets.boxes.gather(1, indices[..., None].expand(-1, -1, 7))
+        return cls(boxes, targets.labels.gather(1, indices).clamp(min=0), positive, negative)

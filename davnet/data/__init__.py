@@ -3,6 +3,7 @@
 from davnet.data.augmentation import Augmentation
 from davnet.data.datasets import DataSource, as_scenes, read_dataset
 from davnet.data.folder import write_folder
+from davnet.data.pasting import Pasting
 from davnet.data.preprocessing import PreprocessingConfig
 from davnet.data.rows import read_detections, read_labels, write_detections, write_labels
 from davnet.data.scans import read_points
@@ -12,6 +13,7 @@ from davnet.data.statistics import derive_task
 __all__ = [
     "Augmentation",
     "DataSource",
+    "Pasting",
     "PreprocessingConfig",
     "as_scenes",
     "derive_task",

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from davnet.boxes import axis_aligned_hull, join, rotate, split, wrap_angle
 from davnet.config import Config
+from davnet.data.pasting import Pasting
 from davnet.structures import Targets
 
 
@@ -55,6 +56,8 @@ class Augmentation(Config):
     quarter_turns: bool = False
     """Add a multiple of 90°, which keeps axis-aligned boxes exact."""
     scale: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
+    pasting: Pasting | None = None
+    """Applied to the scan, before its points are drawn."""
 
     def draw(self, scenes: int, rng: np.random.Generator) -> Transform:
         flipped = (rng.random((scenes, 3)) < 0.5) & [self.flip_x, self.flip_y, False]

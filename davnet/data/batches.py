@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import get_worker_info
 
 from davnet.data.augmentation import Augmentation, Transform
+from davnet.data.pasting import ObjectBank
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.data.scans import read_points
 from davnet.errors import InputError
@@ -72,10 +73,13 @@ class Batches:
         self.batch_size = batch_size
         self.seed = seed
         self._own = slice(rank, None, ranks)
-        self._least_boxes = max(1, *(static * len(scene.names) for scene in scenes))
+        pasting = augmentation.pasting
+        most = max(len(scene.names) for scene in scenes) + (sum(pasting.fill_to.values()) if pasting else 0)
+        self._least_boxes = max(1, static * most)
         self._labels = {name.casefold(): label for label, name in enumerate(task.names)}
         self._clouds: dict[int, PointCloud] = {}
         self._cached_points = 0
+        self._bank = ObjectBank(pasting, scenes, self._cloud) if pasting else None
 
     def scenes_at(self, step: int) -> list[int]:
         visits = [divmod(step * self.batch_size + i, len(self.scenes)) for i in range(self.batch_size)]
@@ -88,15 +92,19 @@ class Batches:
     def __getitem__(self, step: int) -> Batch:
         indices = self.scenes_at(step)[self._own]
         rngs = [np.random.default_rng([self.seed, _POINTS, step, slot]) for slot in range(self.batch_size)[self._own]]
-        clouds = [self._cloud(index) for index in indices]
+        scenes, clouds = zip(*map(self._augmented, indices, rngs), strict=True)
         samples = [self.preprocessing.sample(cloud, rng) for cloud, rng in zip(clouds, rngs, strict=True)]
-        boxes, labels = self._padded_boxes([self.scenes[index] for index in indices], samples)
+        boxes, labels = self._padded_boxes(scenes, samples)
         transform = self.augmentation.draw(self.batch_size, np.random.default_rng([self.seed, _TRANSFORMS, step]))
         return Batch(
             points=torch.stack([sample.points for sample in samples]),
             targets=Targets(boxes, labels, _instances(clouds, samples)),
             transform=Transform(*(each[self._own].contiguous() for each in vars(transform).values())),
         )
+
+    def _augmented(self, index: int, rng: np.random.Generator) -> tuple[Scene, PointCloud]:
+        scene, cloud = self.scenes[index], self._cloud(index)
+        return self._bank.paste(scene, cloud, rng) if self._bank else (scene, cloud)
 
     def _cloud(self, index: int) -> PointCloud:
         if index in self._clouds:
@@ -108,7 +116,7 @@ class Batches:
             self._cached_points += len(cloud)
         return cloud
 
-    def _padded_boxes(self, scenes: list[Scene], samples: list[Sample]) -> tuple[Tensor, Tensor]:
+    def _padded_boxes(self, scenes: Sequence[Scene], samples: list[Sample]) -> tuple[Tensor, Tensor]:
         most = max(self._least_boxes, *(len(scene.names) for scene in scenes))
         boxes, labels = np.zeros((len(scenes), most, 7), np.float32), np.full((len(scenes), most), -1)
         for i, (scene, sample) in enumerate(zip(scenes, samples, strict=True)):
@@ -119,7 +127,7 @@ class Batches:
         return torch.from_numpy(boxes), torch.from_numpy(labels)
 
 
-def _instances(clouds: list[PointCloud], samples: list[Sample]) -> Tensor | None:
+def _instances(clouds: Sequence[PointCloud], samples: list[Sample]) -> Tensor | None:
     rows = []
     for cloud, sample in zip(clouds, samples, strict=True):
         if cloud.instances is None or sample.empty:

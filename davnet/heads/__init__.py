@@ -11,6 +11,7 @@ from davnet.heads.dar import (
     Refinement,
     ScaleAdaptiveEncoderConfig,
 )
+from davnet.heads.iassd import IASSDHead, IASSDHeadConfig, IASSDLossWeights, IASSDOutput
 from davnet.heads.votenet import VoteNetHead, VoteNetHeadConfig, VoteNetLossWeights, VoteNetOutput
 from davnet.heads.voting import Voting, VotingConfig
 
@@ -22,6 +23,10 @@ __all__ = [
     "DistributionRegressionConfig",
     "Head",
     "HeadConfig",
+    "IASSDHead",
+    "IASSDHeadConfig",
+    "IASSDLossWeights",
+    "IASSDOutput",
     "QualityEstimatorConfig",
     "Refinement",
     "ScaleAdaptiveEncoderConfig",

@@ -1,37 +1,70 @@
 from collections.abc import Sequence
+from typing import Self
 
+from pydantic import PositiveInt, model_validator
 from torch import nn
 from torch.nn.functional import normalize
 
 from davnet.config import Config
 from davnet.layers import OutputLayer, SharedMLP, Widths
+from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
 from davnet.structures import PointSet, Votes
 from davnet.task import Task
 
 
 class Voting(nn.Module):
-    """Moves each seed towards the centre of its object, and adjusts its features to suit."""
+    """Moves each seed towards the centre of its object. With a ``sampler``, only ``count`` of the seeds vote."""
 
-    def __init__(self, channels: int, widths: Sequence[int], normalise: bool = True, scale: float = 1.0) -> None:
+    def __init__(
+        self,
+        channels: int,
+        widths: Sequence[int],
+        normalise: bool = True,
+        scale: float = 1.0,
+        adjust_features: bool = True,
+        sampler: Sampler | None = None,
+        count: int = 0,
+    ) -> None:
         super().__init__()
         self.normalise = normalise
         self.scale = scale
-        self.mlp = SharedMLP(channels, widths, bias=True)
-        self.output = OutputLayer(self.mlp.out_channels, 3 + channels)
+        self.sampler = sampler
+        self.count = count
+        self.mlp = SharedMLP(channels, widths, bias=adjust_features)  # VoteNet's layers have biases, IA-SSD's none.
+        self.output = OutputLayer(self.mlp.out_channels, 3 + channels * adjust_features)
         self.out_channels = channels
 
     def forward(self, seeds: PointSet) -> Votes:
-        offsets, residuals = self.output(self.mlp(seeds.features)).split([3, self.out_channels], dim=-1)
-        features = seeds.features + residuals
+        voters = seeds if self.sampler is None else self.sampler.keep(seeds, self.count)
+        offsets, residuals = self.output(self.mlp(voters.features)).tensor_split([3], dim=-1)
+        features = voters.features + residuals if residuals.shape[2] else voters.features
         if self.normalise:
             features = normalize(features, dim=-1)
-        return Votes(seeds, seeds.xyz + self.scale * offsets, features)
+        return Votes(voters, voters.xyz + self.scale * offsets, features, None if self.sampler is None else seeds)
 
 
 class VotingConfig(Config):
     widths: Widths = (256, 256)
+    adjust_features: bool = True
+    """Whether a vote also changes its seed's features."""
     normalise: bool = True
     """Whether each vote's features are scaled to length 1."""
+    count: PositiveInt | None = None
+    """How many seeds vote. If None, all do."""
+    sampler: SamplerConfig = FarthestPointSamplerConfig()
+    """Chooses them."""
 
     def build(self, channels: int, task: Task) -> Voting:
-        return Voting(channels, self.widths, self.normalise, task.scale)
+        sampler = self.sampler.build(channels, task) if self.count else None
+        return Voting(channels, self.widths, self.normalise, task.scale, self.adjust_features, sampler, self.count or 0)
+
+    def vote_count(self, seeds: int) -> int:
+        if self.count and self.count > seeds:
+            raise ValueError(f"count is {self.count}, but there are only {seeds} seeds")
+        return self.count or seeds
+
+    @model_validator(mode="after")
+    def _sampler_is_used(self) -> Self:
+        if self.count is None and self.sampler != FarthestPointSamplerConfig():
+            raise ValueError("sampler has nothing to choose unless count is set")
+        return self

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from davnet import ops
-from davnet.layers.mlp import DenseLayer, SharedMLP
+from davnet.mlp import DenseLayer, SharedMLP
 
 _FEW_CHANNELS = 16
 _CACHED_ROWS = 8192
@@ -18,10 +18,13 @@ class BallPooling(nn.Module):
     Spare slots repeat a ball's first point, as in the published models. An empty ball sees zeros.
     """
 
-    def __init__(self, in_channels: int, radius: float, neighbours: int, widths: Sequence[int]) -> None:
+    def __init__(
+        self, in_channels: int, radius: float, neighbours: int, widths: Sequence[int], offsets_in_radii: bool = True
+    ) -> None:
         super().__init__()
         self.radius = radius
         self.neighbours = neighbours
+        self.unit = radius if offsets_in_radii else 1.0
         self.mlp = SharedMLP(3 + in_channels, widths)
         self.out_channels = self.mlp.out_channels
         # The first layer commutes with grouping, and there are far fewer points than slots in balls.
@@ -31,7 +34,7 @@ class BallPooling(nn.Module):
         """(B, M, out_channels) for ``centres`` (B, M, 3), from ``xyz`` (B, N, 3) and ``features`` (B, N, C)."""
         indices = ops.ball_query(xyz.detach(), centres.detach(), self.radius, self.neighbours)
         indices = torch.where(indices < 0, indices[..., :1], indices)
-        offsets = (ops.group(xyz, indices) - centres[:, :, None]) * ((indices[..., :1, None] >= 0) / self.radius)
+        offsets = (ops.group(xyz, indices) - centres[:, :, None]) * ((indices[..., :1, None] >= 0) / self.unit)
         if self._project_first:
             features = linear(features, cast(DenseLayer, self.mlp[0]).linear.weight[:, 3:])
         if self.training or not xyz.is_cpu or torch.compiler.is_compiling():

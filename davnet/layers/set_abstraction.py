@@ -1,10 +1,9 @@
 from dataclasses import replace
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import nn
 
-from davnet.config import Config
-from davnet.layers.mlp import Widths
+from davnet.layers.multi_scale import MultiScalePooling, PoolingConfig
 from davnet.layers.pooling import BallPooling
 from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
 from davnet.structures import PointSet
@@ -14,7 +13,7 @@ from davnet.task import Task
 class SetAbstraction(nn.Module):
     """Keeps ``count`` points, and gives each a summary of its neighbourhood."""
 
-    def __init__(self, sampler: Sampler, count: int, pooling: BallPooling) -> None:
+    def __init__(self, sampler: Sampler, count: int, pooling: BallPooling | MultiScalePooling) -> None:
         super().__init__()
         self.sampler = sampler
         self.count = count
@@ -27,16 +26,10 @@ class SetAbstraction(nn.Module):
         return replace(kept, features=self.pooling(points.xyz, points.features, kept.xyz))
 
 
-class SetAbstractionConfig(Config):
+class SetAbstractionConfig(PoolingConfig):
     count: PositiveInt
     """Points kept."""
-    radius: PositiveFloat
-    """Of each neighbourhood, in metres."""
-    neighbours: PositiveInt
-    """The most points that a neighbourhood holds."""
-    widths: Widths
     sampler: SamplerConfig = FarthestPointSamplerConfig()
 
     def build(self, channels: int, task: Task) -> SetAbstraction:
-        pooling = BallPooling(channels, self.radius, self.neighbours, self.widths)
-        return SetAbstraction(self.sampler.build(channels, task), self.count, pooling)
+        return SetAbstraction(self.sampler.build(channels, task), self.count, self.build_pooling(channels))

@@ -1,11 +1,12 @@
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Self
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from torch import nn
 
-from davnet import ops
 from davnet.config import ComponentConfig
+from davnet.losses.foreground import assign_points, owning_boxes
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, Proposals, Targets
 from davnet.task import Task
@@ -31,12 +32,8 @@ class DistanceAssigner(Assigner):
 
     def forward(self, proposals: Proposals, targets: Targets) -> Assignment:
         squared_distance, nearest = squared_centre_distances(proposals.anchors.detach(), targets).min(dim=2)
-        return Assignment(
-            boxes=ops.group(targets.boxes, nearest),
-            labels=targets.labels.gather(1, nearest).clamp(min=0),
-            positive=squared_distance < self.positive_within**2,
-            negative=squared_distance > self.negative_beyond**2,
-        )
+        positive, negative = squared_distance < self.positive_within**2, squared_distance > self.negative_beyond**2
+        return Assignment.from_indices(targets, nearest, positive, negative)
 
 
 class DistanceAssignerConfig(AssignerConfig):
@@ -53,3 +50,23 @@ class DistanceAssignerConfig(AssignerConfig):
         if self.negative_beyond < self.positive_within:
             raise ValueError("negative_beyond must be at least positive_within")
         return self
+
+
+class InBoxAssigner(Assigner):
+    """Gives each proposal the box that its anchor lies in. One just outside, within ``margin`` metres, is ignored."""
+
+    def __init__(self, margin: float = 0.0) -> None:
+        super().__init__()
+        self.margin = margin
+
+    def forward(self, proposals: Proposals, targets: Targets) -> Assignment:
+        outside = owning_boxes(proposals.anchors, targets, self.margin) < 0
+        return replace(assign_points(proposals.anchors, targets), negative=outside)
+
+
+class InBoxAssignerConfig(AssignerConfig):
+    margin: NonNegativeFloat = 0.1
+    """In metres. The default is IA-SSD's."""
+
+    def build(self, task: Task) -> InBoxAssigner:
+        return InBoxAssigner(self.margin)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
+from davnet.boxes import corners
 from davnet.losses.masks import masked_mean, squared_centre_distances
 from davnet.structures import Assignment, Targets
 
@@ -30,6 +31,14 @@ def centre_loss(centres: Tensor, targets: Targets, positive: Tensor) -> Tensor:
     distances = squared_centre_distances(centres, targets)
     to_boxes, to_proposals = distances.min(dim=2).values, distances.min(dim=1).values
     return masked_mean(to_boxes, positive) + masked_mean(to_proposals, targets.real)
+
+
+def corner_loss(boxes: Tensor, wanted: Tensor, mask: Tensor, scale: float = 1.0) -> Tensor:
+    """Huber loss on the corners' distances between (B, P, 7) boxes, in units of ``scale``. A half turn costs nothing."""
+    ours, theirs = corners(boxes), corners(wanted)
+    turned = theirs.unflatten(-2, (2, 4)).roll(2, dims=-2).flatten(-3, -2)
+    distances = torch.minimum(*(torch.linalg.vector_norm(ours - each, dim=-1) for each in (theirs, turned))) / scale
+    return regression_loss(distances, torch.zeros_like(distances), mask)
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

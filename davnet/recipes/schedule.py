@@ -13,6 +13,10 @@ class Decay(ComponentConfig):
     def factor(self, epoch: float, epochs: int) -> float:
         """What multiplies the learning rate at ``epoch`` of ``epochs``."""
 
+    def momentum(self, epoch: float, epochs: int) -> float:
+        """Adam's first beta."""
+        return 0.9
+
 
 class StepDecay(Decay):
     at_epochs: tuple[PositiveInt, ...]
@@ -35,6 +39,23 @@ class OneCycle(Decay):
         return (1 + math.cos(math.pi * (progress - self.warm_up) / (1 - self.warm_up))) / 2
 
 
+class CosineCycle(Decay):
+    """IA-SSD's: along cosines, the rate rises from a tenth and falls to almost 0, while momentum dips and returns."""
+
+    warm_up: float = Field(default=0.4, gt=0, lt=1)
+
+    def factor(self, epoch: float, epochs: int) -> float:
+        low = 0.1 if epoch / epochs < self.warm_up else 1e-5
+        return low + (1 - low) * self._height(epoch / epochs)
+
+    def momentum(self, epoch: float, epochs: int) -> float:
+        return 0.95 - 0.1 * self._height(epoch / epochs)
+
+    def _height(self, progress: float) -> float:
+        from_peak = (progress - self.warm_up) / (self.warm_up if progress < self.warm_up else 1 - self.warm_up)
+        return (1 + math.cos(math.pi * from_peak)) / 2
+
+
 class Schedule(Config):
     """Training uses AdamW, which is Adam when ``weight_decay`` is 0.
 
@@ -49,6 +70,7 @@ class Schedule(Config):
     learning_rate: PositiveFloat = 0.001
     decay: Decay = OneCycle()
     weight_decay: NonNegativeFloat = 0.0
+    beta2: float = Field(default=0.999, ge=0, lt=1)
     gradient_clip: PositiveFloat | None = None
     """The largest norm of all gradients together."""
     halve_norm_momentum_every: PositiveInt | None = None
@@ -56,6 +78,9 @@ class Schedule(Config):
 
     def learning_rate_at(self, step: int) -> float:
         return self.learning_rate * self.decay.factor(self._epoch_at(step), self.epochs)
+
+    def betas_at(self, step: int) -> tuple[float, float]:
+        return self.decay.momentum(self._epoch_at(step), self.epochs), self.beta2
 
     def norm_momentum_at(self, step: int) -> float:
         if self.halve_norm_momentum_every is None:

@@ -87,7 +87,9 @@ class Learner:
         return dict(zip(terms, values.detach(), strict=True)) | {GRADIENT_NORM: norm}
 
     def _follow_schedule(self, step: int) -> None:
-        self.optimiser.param_groups[0]["lr"] = self.schedule.learning_rate_at(step)
+        self.optimiser.param_groups[0].update(
+            lr=self.schedule.learning_rate_at(step), betas=self.schedule.betas_at(step)
+        )
         momentum = self.schedule.norm_momentum_at(step)
         if momentum == self._momentum:
             return

@@ -1,3 +1,5 @@
+"""Per-point layers. They sit below `davnet.layers`, which offers them too, since learned samplers also need them."""
+
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, TypeAlias
