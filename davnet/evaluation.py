@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from davnet.data import DataSource, as_scenes, read_detections
-from davnet.data.folder import ROW_SUFFIXES, files_by_id
+from davnet.data import DataSource, as_scenes
 from davnet.data.loading import load_each
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.detector import Detector
 from davnet.errors import InputError
-from davnet.files import PathLike
-from davnet.metrics import IndoorScores, indoor_scores
+from davnet.metrics import Scores, score
 from davnet.scene import Detections, Scene
 
 
@@ -25,21 +22,10 @@ def evaluate(
     batch_size: int = 1,
     workers: int = 0,
     seed: int = 0,
-) -> IndoorScores:
+) -> Scores:
     """Score ``detector`` on scenes or on a folder's ``split``, under its benchmark's protocol if it has one."""
     scenes = as_scenes(data, split)
-    return indoor_scores(scenes, detect_scenes(detector, scenes, batch_size=batch_size, workers=workers, seed=seed))
-
-
-def evaluate_saved(predictions: PathLike, data: DataSource, split: str = "val") -> IndoorScores:
-    """Score a folder that holds one ``ID.txt`` of detections for each scene. No scan is read."""
-    scenes, files = as_scenes(data, split), files_by_id(Path(predictions), ROW_SUFFIXES)
-    if missing := [scene.id for scene in scenes if scene.id not in files]:
-        raise InputError(
-            f"{Path(predictions) / missing[0]}.txt: no such file ({len(missing)} of {len(scenes)} are missing); "
-            "a scan without detections needs an empty one"
-        )
-    return indoor_scores(scenes, [read_detections(files[scene.id]) for scene in scenes])
+    return score(scenes, detect_scenes(detector, scenes, batch_size=batch_size, workers=workers, seed=seed))
 
 
 def detect_scenes(

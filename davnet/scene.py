@@ -96,6 +96,14 @@ class Detections:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    @classmethod
+    def from_rows(cls, boxes: Floats, names: Sequence[str], scores: Floats) -> Self:
+        """From one box, class name and score for each object, in any order."""
+        classes = tuple(dict.fromkeys(names))
+        labels = np.array([classes.index(name) for name in names], dtype=np.int64)
+        order = np.argsort(-scores, kind="stable")
+        return cls(boxes[order], scores[order], labels[order], classes)
+
     @property
     def names(self) -> list[str]:
         """Each box's class."""

@@ -16,6 +16,7 @@ def evaluate(
     predictions: Annotated[Path | None, typer.Option(help="Score this folder of saved detections instead.")] = None,
     split: Annotated[str, typer.Option(help="Ignored if the data set has no splits.")] = "val",
     json: Annotated[Path | None, typer.Option(help="Also write the scores here, in percent.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Write the detections to this new folder; for KITTI in its format.")] = None,
     batch_size: Annotated[int, typer.Option(min=1)] = 1,
     workers: Workers = 0,
     device: Device = "auto",
@@ -23,13 +24,23 @@ def evaluate(
 ) -> None:
     """Print average precision for each class."""
     from davnet.data.datasets import dataset_splits
-    from davnet.evaluation import evaluate_saved
+    from davnet.evaluation import detect_scenes
+    from davnet.saved_results import save_results, score_results
 
     import_plugins(plugins)
+    if save is not None and (model is None or any(save.glob("*"))):
+        raise InputError(f"--save {save}: it needs a model, and a folder that is new or empty")
     if model is not None and predictions is None:
-        scores = davnet.evaluate(davnet.load(model, device), data, split, batch_size=batch_size, workers=workers)
+        detector, scenes = davnet.load(model, device), davnet.data.read_dataset(data, split)
+        detections = detect_scenes(detector, scenes, batch_size=batch_size, workers=workers)
+        if save is not None:
+            save_results(save, scenes, detections)
+            typer.echo(f"Saved the detections of {len(scenes)} scenes in {save}")
+            if json is None and not any(scene.names for scene in scenes):
+                return
+        scores = davnet.metrics.score(scenes, detections)
     elif predictions is not None and model is None:
-        scores = evaluate_saved(predictions, data, split)
+        scores = score_results(predictions, davnet.data.read_dataset(data, split))
     else:
         raise InputError("give either a model or --predictions")
     if not dataset_splits(data):

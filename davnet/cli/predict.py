@@ -10,7 +10,7 @@ from davnet.errors import InputError
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file.")],
-    scans: Annotated[list[Path], typer.Argument(help="PLY, NPY or NPZ files.")],
+    scans: Annotated[list[Path], typer.Argument(help="PLY, NPY, NPZ or KITTI files.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out detections that score less.")] = 0.0,
     device: Device = "auto",

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from davnet.data import folder, scannet, sunrgbd
+from davnet.data import folder, kitti, scannet, sunrgbd
 from davnet.errors import InputError
 from davnet.files import PathLike
 from davnet.scene import Scene
@@ -23,7 +23,7 @@ class Layout(Protocol):
     def read(self, root: Path, split: str | None) -> list[Scene]: ...
 
 
-_LAYOUTS: tuple[Layout, ...] = (folder, sunrgbd, scannet)
+_LAYOUTS: tuple[Layout, ...] = (folder, kitti, sunrgbd, scannet)
 
 
 def dataset_splits(root: PathLike) -> list[str]:
@@ -66,4 +66,6 @@ def _layout(root: Path) -> Layout:
     for layout in _LAYOUTS:
         if layout.holds(root):
             return layout
-    raise InputError(f"{root}: expected points/ and labels/, or SUN RGB-D or ScanNet as VoteNet prepares them")
+    raise InputError(
+        f"{root}: expected points/ and labels/, KITTI's training/, or SUN RGB-D or ScanNet as VoteNet prepares them"
+    )

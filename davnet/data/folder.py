@@ -16,18 +16,18 @@ ROW_SUFFIXES = (".txt", ".csv", ".tsv")
 
 
 def holds(root: Path) -> bool:
-    return _child(root, "labels").is_dir()
+    return child(root, "labels").is_dir()
 
 
 def splits(root: Path) -> list[str]:
-    return list(_split_lists(root))
+    return list(split_lists(root))
 
 
 def read(root: Path, split: str | None) -> list[Scene]:
     """With ``split=None``, every scan. Scans may be missing until they are read: scoring needs labels alone."""
-    scan_folder, label_folder = _child(root, "points"), _child(root, "labels")
+    scan_folder, label_folder = child(root, "points"), child(root, "labels")
     scans, labels = files_by_id(scan_folder, READERS), files_by_id(label_folder, ROW_SUFFIXES)
-    ids = sorted(scans | labels) if split is None else _listed_ids(_split_lists(root)[split], scans | labels)
+    ids = sorted(scans | labels) if split is None else listed_ids(split_lists(root)[split], scans | labels)
     scenes = []
     for scene_id in ids:
         if scene_id not in labels:
@@ -64,7 +64,7 @@ def read_ids(path: Path) -> dict[str, int]:
     return {line.strip(' \t,;"'): number for number, line in read_lines(path) if not line.startswith("#")}
 
 
-def _listed_ids(path: Path, known: Collection[str]) -> list[str]:
+def listed_ids(path: Path, known: Collection[str]) -> list[str]:
     ids = []
     for listed, number in read_ids(path).items():
         name = Path(listed)  # Lists often give file names.
@@ -75,11 +75,12 @@ def _listed_ids(path: Path, known: Collection[str]) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def _split_lists(root: Path) -> dict[str, Path]:
-    return {name.lower(): path for name, path in files_by_id(_child(root, "ImageSets"), ROW_SUFFIXES).items()}
+def split_lists(root: Path) -> dict[str, Path]:
+    return {name.lower(): path for name, path in files_by_id(child(root, "ImageSets"), ROW_SUFFIXES).items()}
 
 
-def _child(root: Path, name: str) -> Path:
+def child(root: Path, name: str) -> Path:
+    """In any letter case."""
     return next((path for path in root.iterdir() if path.name.lower() == name.lower()), root / name)
 
 

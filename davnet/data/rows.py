@@ -32,11 +32,7 @@ def read_labels(path: PathLike) -> tuple[Floats, list[str]]:
 
 
 def read_detections(path: PathLike) -> Detections:
-    boxes, names, scores = _read_rows(Path(path), scored=True)
-    classes = tuple(dict.fromkeys(names))
-    labels = np.array([classes.index(name) for name in names], dtype=np.int64)
-    order = np.argsort(-scores, kind="stable")
-    return Detections(boxes[order], scores[order], labels[order], classes)
+    return Detections.from_rows(*_read_rows(Path(path), scored=True))
 
 
 def write_labels(path: PathLike, boxes: Floats, names: Sequence[str]) -> None:

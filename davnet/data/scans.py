@@ -15,7 +15,7 @@ from davnet.scene import PointCloud, Scan
 
 
 def read_points(scan: Scan) -> PointCloud:
-    """The points of a PLY, NPY or NPZ file, or of an array. Those that are not finite are dropped."""
+    """The points of a PLY, NPY, NPZ or KITTI file, or of an array. Those that are not finite are dropped."""
     if isinstance(scan, PointCloud):
         return scan
     if callable(scan):
@@ -65,4 +65,17 @@ def _read_npz(path: Path) -> NDArray[Any]:
         return np.asarray(archive[names[0]])
 
 
-READERS: dict[str, Callable[[Path], NDArray[Any]]] = {".ply": _read_ply, ".npy": np.load, ".npz": _read_npz}
+def _read_bin(path: Path) -> NDArray[Any]:
+    if not path.absolute().parent.name.lower().startswith("velodyne"):
+        raise ValueError("it does not say how many columns it has; only those in KITTI's velodyne/ are known to have 4")
+    if path.stat().st_size % 16:
+        raise ValueError("it ends in the middle of a point")
+    return np.fromfile(path, "<f4").reshape(-1, 4)
+
+
+READERS: dict[str, Callable[[Path], NDArray[Any]]] = {
+    ".ply": _read_ply,
+    ".npy": np.load,
+    ".npz": _read_npz,
+    ".bin": _read_bin,
+}

@@ -1,5 +1,20 @@
 """Scoring detections against labels."""
 
-from davnet.metrics.indoor import IndoorScores, indoor_scores
+from collections.abc import Sequence
+from typing import TypeAlias
 
-__all__ = ["IndoorScores", "indoor_scores"]
+from davnet.metrics.indoor import IndoorScores, indoor_scores
+from davnet.metrics.kitti import KittiScores, kitti_frames, kitti_scores
+from davnet.scene import Detections, Scene
+
+__all__ = ["IndoorScores", "KittiScores", "Scores", "indoor_scores", "kitti_scores", "score"]
+
+Scores: TypeAlias = IndoorScores | KittiScores
+
+
+def score(scenes: Sequence[Scene], detections: Sequence[Detections]) -> Scores:
+    """By KITTI's metric if it applies, and by plain AP otherwise."""
+    if frames := kitti_frames(scenes):
+        results = [frame.camera.results(found) for frame, found in zip(frames, detections, strict=True)]
+        return kitti_scores([frame.objects for frame in frames], results)
+    return indoor_scores(scenes, detections)

@@ -24,6 +24,9 @@ class IndoorScores:
     def mean_ap(self, threshold: float) -> float:
         return float(np.mean(list(self.ap[threshold].values())))
 
+    def headline(self) -> dict[str, float]:
+        return {f"mAP@{threshold:g}": self.mean_ap(threshold) for threshold in self.ap}
+
     def as_dict(self) -> dict[str, float | dict[str, float]]:
         """Keys such as ``"AP@0.25"`` and ``"mAP@0.25"``."""
         result: dict[str, float | dict[str, float]] = {}

@@ -7,7 +7,7 @@ import rich
 
 from davnet.evaluation import detect_scenes
 from davnet.files import write_json
-from davnet.metrics import IndoorScores, indoor_scores
+from davnet.metrics import Scores, score
 from davnet.recipes import Recipe
 from davnet.scene import Scene
 from davnet.training.checkpoint import Checkpoint, fingerprint
@@ -54,14 +54,14 @@ class Run:
         checkpoint = Checkpoint(self.recipe, fingerprint(self.loop.batches.scenes), step, *state)
         self.loop.team.on_first(lambda: checkpoint.save(self.folder.checkpoint))
 
-    def _validate(self, step: int, log: Log) -> IndoorScores | None:
+    def _validate(self, step: int, log: Log) -> Scores | None:
         team, detector = self.loop.team, self.learner.detector
         team.share_buffers(detector)
         if not self.val:
             return None
         # The shares may differ in length: padding them would count some scenes twice.
         shares = team.gather(detect_scenes(detector, self.val[team.rank :: team.size], workers=self.loop.workers))
-        scores = indoor_scores(self.val, [shares[i % team.size][i // team.size] for i in range(len(self.val))])
-        log.write(step, {f"mAP@{threshold:g}": scores.mean_ap(threshold) for threshold in scores.ap})
+        scores = score(self.val, [shares[i % team.size][i // team.size] for i in range(len(self.val))])
+        log.write(step, scores.headline())
         team.on_first(lambda: write_json(self.folder.scores, scores.as_dict()))
         return scores

@@ -1,0 +1,96 @@
+"""Between the LiDAR's frame, which is ours, and that of KITTI's left colour camera."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from davnet.boxes import corners, wrap_angle
+from davnet.data.kitti.objects import KittiObjects
+from davnet.errors import InputError
+from davnet.files import read_lines, reading
+from davnet.scene import Detections, Floats
+
+USUAL_IMAGE_SIZE = 1242, 375
+_NEAREST_DEPTH = 0.1
+"""In metres. A box's corner behind the camera is drawn as if it were this far in front."""
+_SHAPES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    from_lidar: Floats
+    """(3, 4): to the rectified frame, which has x right, y down and z forward."""
+    projection: Floats
+    """(3, 4): from there to pixels."""
+    image_size: tuple[int, int] = USUAL_IMAGE_SIZE
+    """Width and height."""
+
+    @classmethod
+    def from_file(cls, path: Path, image_size: tuple[int, int] = USUAL_IMAGE_SIZE) -> Self:
+        rows = {line.replace(":", " ").split()[0].lower(): (number, line) for number, line in read_lines(path)}
+        matrices = []
+        for name, shape in _SHAPES.items():
+            if name.lower() not in rows:
+                raise InputError(f"{path}: there is no row for {name}")
+            number, line = rows[name.lower()]
+            with reading(path, f"a calibration, at row {number}"):
+                matrices.append(np.array(line.replace(":", " ").split()[1:], dtype=np.float64).reshape(shape))
+        projection, rectification, from_lidar = matrices
+        if not abs(abs(np.linalg.det(rectification @ from_lidar[:, :3])) - 1) < 0.1:
+            raise InputError(f"{path}: R0_rect and Tr_velo_to_cam must each hold a rotation")
+        return cls(rectification @ from_lidar, projection, image_size)
+
+    def sees(self, xyz: Floats) -> NDArray[np.bool_]:
+        """(N,): which of the LiDAR's points ``xyz`` (N, 3) fall in the image."""
+        u, v, depth = _applied(self.projection, _applied(self.from_lidar, xyz)).T
+        width, height = self.image_size
+        seen: NDArray[np.bool_] = (u >= 0) & (u < width * depth) & (v >= 0) & (v < height * depth)
+        return seen
+
+    def lidar_boxes(self, camera_boxes: Floats) -> Floats:
+        """Our boxes (K, 7) from `KittiObjects.camera_boxes`."""
+        sizes = camera_boxes[:, 2::-1]
+        bottoms = np.linalg.solve(self.from_lidar[:, :3], (camera_boxes[:, 3:6] - self.from_lidar[:, 3]).T).T
+        return np.column_stack([bottoms + sizes * [0, 0, 0.5], sizes, _other_heading(camera_boxes[:, 6])])
+
+    def results(self, found: Detections) -> KittiObjects:
+        """``found`` as the benchmark takes it."""
+        boxes = found.boxes
+        bottoms = _applied(self.from_lidar, boxes[:, :3] - boxes[:, 3:6] * [0, 0, 0.5])
+        turn = _other_heading(boxes[:, 6])
+        alpha = wrap_angle(torch.from_numpy(turn + np.arctan2(boxes[:, 1], boxes[:, 0]))).numpy()
+        camera_boxes = np.column_stack([boxes[:, 5:2:-1], bottoms, turn])
+        unknown = np.full((len(boxes), 2), -1)  # Truncation and occlusion.
+        table = np.column_stack([unknown, alpha, self._image_boxes(camera_boxes), camera_boxes, found.scores])
+        return KittiObjects(np.array(found.names, dtype=np.str_), table)
+
+    def detections(self, results: KittiObjects) -> Detections:
+        """The reverse of `results`."""
+        return Detections.from_rows(self.lidar_boxes(results.camera_boxes), results.names.tolist(), results.scores)
+
+    def _image_boxes(self, camera_boxes: Floats) -> Floats:
+        # KITTI's boxes stand upright in the camera's frame, which is tilted a little from the LiDAR's.
+        upright = corners(torch.from_numpy(LEVEL_CAMERA.lidar_boxes(camera_boxes))).numpy()
+        projected = _applied(self.projection, _applied(LEVEL_CAMERA.from_lidar, upright))
+        pixels = projected[..., :2] / projected[..., 2:].clip(min=_NEAREST_DEPTH)
+        return np.hstack([pixels.min(axis=1), pixels.max(axis=1)]).clip(0, np.tile(self.image_size, 2) - 1)
+
+
+LEVEL_CAMERA = Camera(np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0]]), np.eye(3, 4))
+"""Only renames the axes. Overlaps need no more than that."""
+
+
+def _applied(matrix: Floats, points: Floats) -> Floats:
+    moved: Floats = points @ matrix[:, :3].T + matrix[:, 3]
+    return moved
+
+
+def _other_heading(angle: Floats) -> Floats:
+    """Our yaw from KITTI's turn about y, and the reverse."""
+    wrapped: Floats = wrap_angle(torch.from_numpy(-angle - math.pi / 2)).numpy()
+    return wrapped

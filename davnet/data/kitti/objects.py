@@ -1,0 +1,97 @@
+"""KITTI's label and result files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from davnet.errors import InputError
+from davnet.files import atomic_write, read_lines
+from davnet.scene import Floats
+
+_LAYOUT = "type truncation occlusion alpha left top right bottom h w l x y z ry"
+_SEPARATORS = re.compile(r'[\s,;"]+')
+_NUMBER = re.compile(r"[-+]?\.?\d")
+
+
+@dataclass(frozen=True, eq=False)
+class KittiObjects:
+    """The K rows of one file, in KITTI's own conventions. `Camera` converts them to and from ours."""
+
+    names: NDArray[np.str_]
+    """(K,)"""
+    table: Floats
+    """(K, 15): the columns after the type, then a score, which is 0 for labels."""
+
+    @property
+    def truncation(self) -> Floats:
+        return self.table[:, 0]
+
+    @property
+    def occlusion(self) -> Floats:
+        return self.table[:, 1]
+
+    @property
+    def alpha(self) -> Floats:
+        """The heading as the camera sees it, in radians."""
+        return self.table[:, 2]
+
+    @property
+    def image_boxes(self) -> Floats:
+        """(K, 4): left, top, right and bottom, in pixels."""
+        return self.table[:, 3:7]
+
+    @property
+    def camera_boxes(self) -> Floats:
+        """(K, 7): height, width, length, the bottom centre in the rectified camera's frame, and the turn about y."""
+        return self.table[:, 7:14]
+
+    @property
+    def scores(self) -> Floats:
+        return self.table[:, 14]
+
+    def named(self, *names: str) -> NDArray[np.bool_]:
+        """(K,): which are of one of these types, in any letter case."""
+        return np.isin(np.char.lower(self.names), [name.lower() for name in names])
+
+    @classmethod
+    def from_file(cls, path: Path, scored: bool = False) -> Self:
+        names: list[str] = []
+        rows = []
+        for number, line in read_lines(path):
+            name, *fields = _SEPARATORS.split(line.strip(' \t,;"'))
+            if line.startswith("#") or (not names and sum(bool(_NUMBER.match(each)) for each in fields) < 4):
+                continue  # A title or header.
+            try:
+                rows.append(_numbers(name, fields, scored))
+            except ValueError as error:
+                layout = _LAYOUT + " score" * scored
+                raise InputError(f"{path}, row {number}: {error}; expected {layout}, got {line[:200]!r}") from None
+            names.append(name)
+        return cls(np.array(names, dtype=np.str_), np.array(rows).reshape(-1, 15))
+
+    def write(self, path: Path) -> None:
+        """As a result file. A type is one word there, so spaces in a name become underscores."""
+        with atomic_write(path) as file:
+            for name, (truncation, occlusion, *rest, score) in zip(self.names, self.table.tolist(), strict=True):
+                numbers = " ".join(f"{value:.4f}" for value in rest)
+                file.write(f"{_SEPARATORS.sub('_', name)} {truncation:g} {occlusion:g} {numbers} {score:.8g}\n".encode())
+
+
+def is_result_file(path: Path) -> bool:
+    """Tells KITTI's rows from ours, which are far shorter."""
+    return all(len(_SEPARATORS.split(line)) >= 15 for _, line in read_lines(path)[-1:])
+
+
+def _numbers(name: str, fields: list[str], scored: bool) -> list[float]:
+    if len(fields) not in ((15,) if scored else (14, 15)):
+        raise ValueError(f"the row has {1 + len(fields)} fields")
+    values = [*map(float, fields), 0.0][:15]
+    if not np.isfinite(values).all():
+        raise ValueError("a number is not finite")
+    if min(values[7:10]) <= 0 and name.lower() != "dontcare":
+        raise ValueError("a box's sizes must be above zero")
+    return values

@@ -1,0 +1,47 @@
+"""A data set's detections as a folder, with one ``ID.txt`` for each scene."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from davnet.data import read_detections, write_detections
+from davnet.data.folder import ROW_SUFFIXES, files_by_id
+from davnet.data.kitti import KittiObjects, KittiScene
+from davnet.data.kitti.objects import is_result_file
+from davnet.errors import InputError
+from davnet.metrics import Scores, indoor_scores, kitti_scores
+from davnet.metrics.kitti import kitti_frames
+from davnet.scene import Detections, Scene
+
+
+def save_results(folder: Path, scenes: Sequence[Scene], detections: Sequence[Detections]) -> None:
+    """In KITTI's format for its frames, and as our rows otherwise."""
+    for scene, found in zip(scenes, detections, strict=True):
+        if isinstance(scene, KittiScene):
+            scene.camera.results(found).write(folder / f"{scene.id}.txt")
+        else:
+            write_detections(folder / f"{scene.id}.txt", found)
+
+
+def score_results(folder: Path, scenes: Sequence[Scene]) -> Scores:
+    """No scan is read. KITTI's frames may have files of either format."""
+    files = files_by_id(folder, ROW_SUFFIXES)
+    if missing := [scene.id for scene in scenes if scene.id not in files]:
+        raise InputError(
+            f"{folder / missing[0]}.txt: no such file ({len(missing)} of {len(scenes)} are missing); "
+            "a scan without detections needs an empty one"
+        )
+    if frames := kitti_frames(scenes):
+        return kitti_scores([each.objects for each in frames], [_as_results(files[each.id], each) for each in frames])
+    return indoor_scores(scenes, [_as_detections(files[scene.id], scene) for scene in scenes])
+
+
+def _as_results(path: Path, frame: KittiScene) -> KittiObjects:
+    if is_result_file(path):
+        return KittiObjects.from_file(path, scored=True)
+    return frame.camera.results(read_detections(path))
+
+
+def _as_detections(path: Path, scene: Scene) -> Detections:
+    if isinstance(scene, KittiScene) and is_result_file(path):
+        return scene.camera.detections(KittiObjects.from_file(path, scored=True))
+    return read_detections(path)
