@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -34,6 +34,12 @@ class PointCloud:
 
     def __len__(self) -> int:
         return len(self.xyz)
+
+    def subset(self, keep: NDArray[np.bool_]) -> Self:
+        """The points where ``keep`` (N,) holds."""
+        rows = np.flatnonzero(keep)
+        columns = {name: each.take(rows, axis=0) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **columns)
 
     @classmethod
     def from_array(cls, array: ArrayLike, source: str = "points", instances: Integers | None = None) -> Self:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,18 +52,20 @@ class ObjectBank:
             cloud = read(index)
             for i, inside in zip(wanted, _inside(cloud.xyz, scene.boxes[wanted]).T, strict=True):
                 if inside.sum() >= settings.min_points:
-                    found = _Object(scene.names[i], scene.boxes[i], _subset(cloud, inside))
+                    found = _Object(scene.names[i], scene.boxes[i], cloud.subset(inside))
                     self._objects[found.name.casefold()].append(found)
                     stored += len(found.cloud)
 
     def paste(self, scene: Scene, cloud: PointCloud, rng: np.random.Generator) -> tuple[Scene, PointCloud]:
         """``scene``, whose points are ``cloud``, with more objects. They replace the points that they cover."""
         drawn = self._draw(scene, rng) if len(cloud) and rng.random() < self.settings.probability else []
-        boxes = np.array([each.box for each in drawn]).reshape(-1, 7)
+        if not drawn:
+            return scene, cloud
+        boxes = np.array([each.box for each in drawn])
         boxes[:, :2] += rng.uniform(-self.settings.shift, self.settings.shift, (len(boxes), 2))
         placed = _free(boxes, scene.boxes, _seat(boxes, cloud.xyz))
-        parts = [_subset(cloud, ~_inside(cloud.xyz, boxes[placed]).any(axis=1))]
-        parts += [_subset(drawn[i].cloud, slice(None), boxes[i, :3] - drawn[i].box[:3]) for i in placed]
+        parts = [cloud.subset(~_inside(cloud.xyz, boxes[placed]).any(axis=1))]
+        parts += [replace(drawn[i].cloud, xyz=drawn[i].cloud.xyz + (boxes[i] - drawn[i].box)[:3]) for i in placed]
         joined, names = _joined(parts), [*scene.names, *(drawn[i].name for i in placed)]
         return Scene(joined, np.vstack([scene.boxes, boxes[placed]]), names, scene.id), joined
 
@@ -111,17 +114,11 @@ def _free(boxes: Floats, taken: Floats, usable: NDArray[np.bool_]) -> list[int]:
     return placed
 
 
-def _subset(cloud: PointCloud, rows: NDArray[np.bool_] | slice, shift: Floats | float = 0.0) -> PointCloud:
-    colour, intensity = (None if each is None else each[rows] for each in (cloud.colour, cloud.intensity))
-    return PointCloud(cloud.xyz[rows] + shift, colour, intensity)
-
-
 def _joined(clouds: list[PointCloud]) -> PointCloud:
-    """Without instance labels, so that votes follow the boxes."""
+    """The first cloud with the others' points. It loses its instance labels, so that votes follow the boxes."""
 
-    def column(parts: list[NDArray[np.float32] | None]) -> NDArray[np.float32] | None:
-        present = [part for part in parts if part is not None]
-        return np.concatenate(present) if len(present) == len(parts) else None
+    def column(name: str) -> Any:
+        parts = [getattr(cloud, name) for cloud in clouds]
+        return None if any(part is None for part in parts) else np.concatenate(parts)
 
-    xyz = np.concatenate([cloud.xyz for cloud in clouds])
-    return PointCloud(xyz, column([each.colour for each in clouds]), column([each.intensity for each in clouds]))
+    return PointCloud(column("xyz"), column("colour"), column("intensity"), source=clouds[0].source)
