@@ -1,9 +1,11 @@
 """A DAVNet fitted to the user's objects and time. Its lengths are VoteNet's, times the task's scale."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 
 from davnet.backbones import PointNet2Config
-from davnet.data import Augmentation, DataSource, PreprocessingConfig, as_scenes, derive_task
+from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
 from davnet.detector import DetectorConfig
 from davnet.heads import (
     DARConfig,
@@ -15,19 +17,24 @@ from davnet.heads import (
     VotingConfig,
 )
 from davnet.layers import SetAbstractionConfig
-from davnet.losses import DistanceAssignerConfig, NearestCentreLossConfig
+from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule
+from davnet.samplers import ClassAwareSamplerConfig
+from davnet.scene import Scene
 from davnet.task import Task
 
 DEFAULT_MINUTES = 15.0
 GPU_WORTH = 30
 """How many minutes on a small CPU one minute on a GPU counts for. An estimate, which only sizes the model."""
+FEW_BOXES = 2000
+"""A set with fewer shows too few arrangements of its objects, so more are made by pasting."""
 
 
 def auto(data: DataSource, minutes: float | None = None, gpus: int = 0) -> Recipe:
     """Classes, sizes and radii come from ``data``, and the model's size from ``minutes`` and ``gpus``."""
-    task = derive_task(as_scenes(data))
+    scenes = as_scenes(data)
+    task = derive_task(scenes)
     minutes = DEFAULT_MINUTES if minutes is None else minutes
     schedule = Schedule(
         batch_size=8 * gpus or 4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10
@@ -36,10 +43,23 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0) -> Recip
         name="auto",
         model=_model(task, _width(minutes * (GPU_WORTH * gpus or 1))),
         augmentation=Augmentation(
-            flip_x=True, rotation=math.pi * task.oriented, quarter_turns=not task.oriented, scale=(0.85, 1.15)
+            flip_x=True,
+            rotation=math.pi * task.oriented,
+            quarter_turns=not task.oriented,
+            scale=(0.85, 1.15),
+            pasting=_pasting(scenes, task),
         ),
         schedule=schedule,
     )
+
+
+def _pasting(scenes: Sequence[Scene], task: Task) -> Pasting | None:
+    counts = Counter(name.casefold() for scene in scenes for name in scene.names)
+    if counts.total() >= FEW_BOXES:
+        return None
+    # Far more than a scene holds, since about half find no free place.
+    fill_to = {name: min(20, math.ceil(8 * counts[name.casefold()] / len(scenes))) for name in task.names}
+    return Pasting(fill_to=fill_to, probability=0.8, shift=1.5 * task.scale)
 
 
 def _width(minutes: float) -> int:
@@ -51,7 +71,7 @@ def _model(task: Task, width: int) -> DetectorConfig:
     def stage(count: int, radius: float, *widths: int) -> SetAbstractionConfig:
         return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
 
-    wide = 4 * width
+    wide, margin = 4 * width, 0.02 * task.scale
     return DetectorConfig(
         task=task,
         preprocessing=PreprocessingConfig(points=256 * width),
@@ -62,10 +82,15 @@ def _model(task: Task, width: int) -> DetectorConfig:
                 stage(8 * width, 0.8, wide, wide),
                 stage(4 * width, 1.2, wide, wide),
             ),
-            propagations=((wide,), (wide, wide)),
+            propagations=((wide,), (wide,), (wide, wide)),
         ),
-        voting=VotingConfig(widths=(wide,), normalise=False),
-        vote_loss=NearestCentreLossConfig(margin=0.02 * task.scale),
+        voting=VotingConfig(
+            widths=(wide,),
+            normalise=False,
+            count=32 * width,
+            sampler=ClassAwareSamplerConfig(widths=(2 * width,), margin=margin),
+        ),
+        vote_loss=ContextualCentroidLossConfig(margin=margin, pull=0),
         head=VoteNetHeadConfig(
             clustering=stage(min(256, 8 * width), 0.3, wide, wide),
             widths=(wide, wide),
