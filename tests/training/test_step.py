@@ -49,7 +49,8 @@ def test_augmentation_model_and_loss_compile_as_one_graph_for_every_batch(bf16):
 
 
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_whole_step_runs_on_tensors_that_hold_no_values(name):
+def test_a_whole_step_runs_on_tensors_that_hold_no_values(name, monkeypatch):
+    monkeypatch.setattr(torch.nn.Module, "to", lambda module, *_, **__: module)  # torch cannot move fake parameters.
     recipe = RECIPES[name]()
     batch, fabric = batches(recipe)[0], Fabric(accelerator="cpu")
     with FakeTensorMode() as fake:
