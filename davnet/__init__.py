@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from davnet.detector import Detector, DetectorConfig, load
     from davnet.errors import DavnetError, InputError, TrainingDivergedError
     from davnet.evaluation import evaluate
+    from davnet.recall import sampling_recall
     from davnet.scene import Detections, PointCloud, Scene
     from davnet.task import ObjectClass, Task
     from davnet.training import train
@@ -34,6 +35,7 @@ __all__ = [
     "ops",
     "recipes",
     "samplers",
+    "sampling_recall",
     "train",
 ]
 
@@ -41,6 +43,7 @@ _DEFINED_IN = {
     "detector": ("Detector", "DetectorConfig", "load"),
     "errors": ("DavnetError", "InputError", "TrainingDivergedError"),
     "evaluation": ("evaluate",),
+    "recall": ("sampling_recall",),
     "scene": ("Detections", "PointCloud", "Scene"),
     "task": ("ObjectClass", "Task"),
     "training": ("train",),

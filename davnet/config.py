@@ -1,11 +1,20 @@
 """Base classes of the typed builders."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, model_serializer, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ModelWrapValidatorHandler, model_serializer, model_validator
 
 from davnet.errors import InputError
+
+
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("a range is (low, high)")
+    return ends
+
+
+Range: TypeAlias = Annotated[tuple[float, float], AfterValidator(_ascending)]
 
 
 class Config(BaseModel):

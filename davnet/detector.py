@@ -108,6 +108,12 @@ class Detector(nn.Module):
             refinement = self.refiner(seeds, proposals, cloud)
         return DetectorOutput(cloud, votes, head, proposals, refinement)
 
+    def infer(self, points: Tensor) -> DetectorOutput:
+        """As `forward` in evaluation mode, whichever mode the detector is in, and without gradients."""
+        with torch.inference_mode(), _evaluating(self):
+            output: DetectorOutput = self(points.to(self.device), auxiliary=False)
+        return output
+
     def loss(self, output: DetectorOutput, targets: Targets) -> LossTerms:
         """The terms of Eq. 6 and 7. Those that two parts name alike are added."""
         assignment = self.assigner(output.proposals, targets)
@@ -138,8 +144,7 @@ class Detector(nn.Module):
         """As `predict`, for scans that are already preprocessed, in one batch."""
         select = (postprocessing or self.config.postprocessing).select
         points = torch.stack([sample.points for sample in samples]).to(self.device)
-        with torch.inference_mode(), _evaluating(self):
-            found = self.decode(self(points, auxiliary=False))
+        found = self.decode(self.infer(points))
         results = []
         for i, sample in enumerate(samples):
             confidence = found.confidence[i] * (not sample.empty)

@@ -19,6 +19,8 @@ LossTerms: TypeAlias = dict[str, Tensor]
 class SamplingStep:
     """What one sampler did."""
 
+    sampler: str
+    """Its class's name."""
     source: Tensor
     """(B, count): the kept points' indices in the network's input."""
     loss: Callable[["Targets"], LossTerms]
@@ -36,7 +38,7 @@ class PointSet:
     farthest_first: bool = False
     """Whether the points are in the order that farthest point sampling would pick them."""
     history: tuple[SamplingStep, ...] = ()
-    """The sampling that led here. Carry it along, with `dataclasses.replace`: it takes samplers' losses to the total."""
+    """The sampling that led here. Carry it along, as `dataclasses.replace` does: it holds the samplers' losses."""
 
     @classmethod
     def from_input(cls, points: Tensor) -> Self:

@@ -3,8 +3,9 @@ import pytest
 
 from davnet import Detections, InputError, Scene, evaluate
 from davnet.data import write_detections
-from davnet.evaluation import detect_scenes, evaluate_saved
+from davnet.evaluation import detect_scenes
 from davnet.postprocessing import Postprocessing
+from davnet.saved_results import score_results
 from tests.tiny import tiny_model
 
 
@@ -60,6 +61,6 @@ def test_saved_detections_are_scored_without_reading_a_scan(tmp_path):
     scenes = [Scene(tmp_path / "absent.ply", box, ["chair"], id=name) for name in ("hit", "miss")]
     write_detections(tmp_path / "hit.txt", Detections(box, np.array([0.9]), np.array([0]), ("chair",)))
     with pytest.raises(InputError, match=r"miss\.txt: no such file \(1 of 2"):
-        evaluate_saved(tmp_path, scenes)
+        score_results(tmp_path, scenes)
     (tmp_path / "miss.txt").touch()
-    assert evaluate_saved(tmp_path, scenes).mean_ap(0.5) == pytest.approx(50)
+    assert score_results(tmp_path, scenes).mean_ap(0.5) == pytest.approx(50)

@@ -70,7 +70,9 @@ class SparseUNet(Backbone):
         self.voxel_size, self.seed_level, self.seeds, self.out_channels = voxel_size, seed_level, seeds, out_channels
         self.stem = SubmanifoldConv(3 + in_channels + 1, widths[0])
         # The finest levels have the most voxels, and before the seeds' level they only gather local shape.
-        self.encoders = nn.ModuleList(ResidualBlocks(width, blocks * (i >= seed_level)) for i, width in enumerate(widths))
+        self.encoders = nn.ModuleList(
+            ResidualBlocks(width, blocks * (i >= seed_level)) for i, width in enumerate(widths)
+        )
         self.downs = nn.ModuleList(StridedConv(fine, coarse) for fine, coarse in pairwise(widths))
         rising = list(pairwise(reversed(widths[seed_level:])))
         self.ups = nn.ModuleList(InverseConv(coarse, fine) for coarse, fine in rising)
@@ -106,8 +108,8 @@ class SparseUNet(Backbone):
 class SparseUNetConfig(BackboneConfig):
     """The defaults suit rooms, and give seeds of the number and width that VoteNet's backbone does."""
 
-    voxel_size: PositiveFloat = 0.025
-    """In metres, at level 0. It doubles with each level."""
+    voxel_size: PositiveFloat | None = None
+    """In metres, at level 0; it doubles with each level. If None, 0.025 times the task's scale."""
     widths: Widths = (32, 64, 96, 128, 160)
     """The channels of each level, finest first. Multiples of 16 run best on a CPU."""
     blocks: NonNegativeInt = 2
@@ -120,8 +122,9 @@ class SparseUNetConfig(BackboneConfig):
 
     def build(self, channels: int, task: Task) -> SparseUNet:
         sampler = self.sampler.build(self.widths[self.seed_level], task)
+        size = self.voxel_size or 0.025 * task.scale
         return SparseUNet(
-            channels, self.voxel_size, self.widths, self.blocks, self.seed_level, sampler, self.seeds, self.out_channels
+            channels, size, self.widths, self.blocks, self.seed_level, sampler, self.seeds, self.out_channels
         )
 
     def seed_count(self, input_points: int) -> int:

@@ -11,6 +11,7 @@ from davnet.cli.demo import demo
 from davnet.cli.doctor import doctor
 from davnet.cli.evaluate import evaluate
 from davnet.cli.predict import predict
+from davnet.cli.recall import recall
 from davnet.cli.train import train
 from davnet.errors import DavnetError
 
@@ -25,6 +26,7 @@ app.command()(demo)
 app.command()(train)
 app.command("eval")(evaluate)
 app.command()(predict)
+app.command()(recall)
 app.command()(convert)
 app.command()(doctor)
 

@@ -5,7 +5,7 @@ import rich
 import typer
 
 import davnet
-from davnet.cli.options import Data, Device, Plugins, Workers, import_plugins
+from davnet.cli.options import Data, Device, Plugins, Split, Workers, import_plugins
 from davnet.errors import InputError
 from davnet.files import write_json
 
@@ -14,15 +14,17 @@ def evaluate(
     data: Data,
     model: Annotated[Path | None, typer.Argument(help="A model file.")] = None,
     predictions: Annotated[Path | None, typer.Option(help="Score this folder of saved detections instead.")] = None,
-    split: Annotated[str, typer.Option(help="Ignored if the data set has no splits.")] = "val",
+    split: Split = "val",
     json: Annotated[Path | None, typer.Option(help="Also write the scores here, in percent.")] = None,
-    save: Annotated[Path | None, typer.Option(help="Write the detections to this new folder; for KITTI in its format.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="Write the detections to this new folder; for KITTI in its format.")
+    ] = None,
     batch_size: Annotated[int, typer.Option(min=1)] = 1,
     workers: Workers = 0,
     device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
-    """Print average precision for each class."""
+    """Print average precision for each class: by KITTI's metric for its layout."""
     from davnet.data.datasets import dataset_splits
     from davnet.evaluation import detect_scenes
     from davnet.saved_results import save_results, score_results

@@ -11,6 +11,7 @@ import typer
 from davnet.errors import InputError
 
 Data = Annotated[Path, typer.Option(help="The data set's folder. Its layout is recognised.")]
+Split = Annotated[str, typer.Option(help="Ignored if the data set has no splits.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")]
 Workers = Annotated[int, typer.Option(min=0, help="Processes that read scans.")]
 Plugins = Annotated[

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from davnet.config import Config
+from davnet.config import Config, Range
 from davnet.data.scans import read_points
 from davnet.errors import InputError
-from davnet.scene import Floats, Integers, Scan
+from davnet.scene import Floats, Integers, PointCloud, Scan
 from davnet.task import Task
 
 FLOOR_PERCENTILE = 0.99
@@ -23,7 +23,7 @@ ORIGIN_STEP = 256
 @dataclass(frozen=True, eq=False)
 class Sample:
     points: Tensor
-    """(N, 3 + C), float32: coordinates from ``origin``, then height and colour if the model uses them."""
+    """(N, 3 + C), float32: coordinates from ``origin``, then height, colour and intensity if the model uses them."""
     origin: Floats
     """(3,), in the scan's frame. Float32 cannot hold survey coordinates."""
     indices: Integers
@@ -36,15 +36,21 @@ class Sample:
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """`PreprocessingConfig` explains the fields."""
+
     points: int
     height: bool = True
     colour: bool = False
+    intensity: bool = False
+    x_range: tuple[float, float] | None = None
+    y_range: tuple[float, float] | None = None
+    keep_beyond: float | None = None
     scale: float = 1.0
 
     @property
     def channels(self) -> int:
         """Features besides the coordinates."""
-        return self.height + 3 * self.colour
+        return self.height + 3 * self.colour + self.intensity
 
     @property
     def length_columns(self) -> int:
@@ -54,9 +60,10 @@ class Preprocessing:
     def sample(self, scan: Scan, rng: np.random.Generator) -> Sample:
         """Draw points in random order. A scan with too few gives all of its own, then repeats."""
         cloud = read_points(scan)
-        if len(cloud) == 0:
-            return Sample(torch.zeros(self.points, 3 + self.channels), np.zeros(3), np.empty(0, np.int64))
-        indices = np.resize(rng.choice(len(cloud), min(len(cloud), self.points), replace=False), self.points)
+        indices = self._draw(cloud.xyz, rng)
+        if len(indices) == 0:
+            return Sample(torch.zeros(self.points, 3 + self.channels), np.zeros(3), indices)
+        indices = np.resize(indices, self.points)
         xyz = cloud.xyz.take(indices, axis=0)
         step = ORIGIN_STEP * self.scale
         origin = step * np.round(np.median(xyz[:101], axis=0) / step)
@@ -65,10 +72,20 @@ class Preprocessing:
         if self.height:
             columns.append((xyz[:, 2:] - np.percentile(cloud.xyz[:, 2], FLOOR_PERCENTILE)) / self.scale)
         if self.colour:
-            if cloud.colour is None:
-                raise InputError(f"{cloud.source}: this model needs colour, and the scan has none")
-            columns.append(cloud.colour[indices] - np.float64(0.5))
+            columns.append(_feature(cloud, "colour", indices) - 0.5)
+        if self.intensity:
+            columns.append(_feature(cloud, "intensity", indices)[:, None])
         return Sample(torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)), origin, indices)
+
+    def _draw(self, xyz: Floats, rng: np.random.Generator) -> Integers:
+        """At most ``points`` distinct rows."""
+        if not (self.x_range or self.y_range or self.keep_beyond):
+            return rng.choice(len(xyz), min(len(xyz), self.points), replace=False)
+        rows = rng.permutation(len(xyz))
+        for axis, (low, high) in enumerate(each or (-np.inf, np.inf) for each in (self.x_range, self.y_range)):
+            rows = rows[(xyz[rows, axis] >= low) & (xyz[rows, axis] <= high)]
+        near = np.linalg.norm(xyz[rows], axis=1) < (self.keep_beyond or np.inf)
+        return rng.permutation(rows[np.argsort(near, kind="stable")[: self.points]])
 
 
 class PreprocessingConfig(Config):
@@ -77,6 +94,18 @@ class PreprocessingConfig(Config):
     height: bool = True
     """Give the network each point's height above the floor."""
     colour: bool = False
+    intensity: bool = False
+    x_range: Range | None = None
+    """In metres. Points outside are left out."""
+    y_range: Range | None = None
+    keep_beyond: PositiveFloat | None = None
+    """Points this many metres or more from the sensor, where a LiDAR has few, are drawn first."""
 
     def build(self, task: Task) -> Preprocessing:
-        return Preprocessing(self.points, self.height, self.colour, task.scale)
+        return Preprocessing(**dict(self), scale=task.scale)
+
+
+def _feature(cloud: PointCloud, name: str, indices: Integers) -> Floats:
+    if (values := getattr(cloud, name)) is None:
+        raise InputError(f"{cloud.source}: this model needs {name}, and the scan has none")
+    return np.asarray(values[indices], dtype=np.float64)

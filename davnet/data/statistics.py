@@ -1,16 +1,22 @@
-"""What the labels say about the task."""
+"""What the labels and scans say about the task."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import torch
 
+from davnet import ops
+from davnet.data.scans import read_points
 from davnet.errors import InputError
 from davnet.scene import Scene
 from davnet.task import ObjectClass, Task
 
 FURNITURE_SIDE = 0.75
 """Roughly the mean side, in metres, of the objects that VoteNet's lengths were chosen for."""
+
+_SURVEYED_SCANS, _SURVEYED_POINTS = 16, 20_000
 
 
 def class_names(names: Iterable[str]) -> list[str]:
@@ -40,3 +46,24 @@ def derive_task(scenes: Sequence[Scene]) -> Task:
         oriented=bool(boxes[:, 6].any()),
         scale=float(np.median(boxes[:, 3:6].mean(axis=1))) / FURNITURE_SIDE,
     )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Medians over a few scans."""
+
+    points: int
+    on_objects: float
+    """The share of a scan's points that lie in a box."""
+
+
+def survey_scans(scenes: Sequence[Scene]) -> Survey:
+    require_boxes(scenes)
+    labelled, rows = [scene for scene in scenes if scene.names], []
+    for scene in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]:
+        xyz = read_points(scene.scan).xyz
+        some = torch.tensor(xyz[:: 1 + len(xyz) // _SURVEYED_POINTS])
+        inside = ops.points_in_boxes(some, torch.tensor(scene.boxes)).any(dim=1)
+        rows.append((len(xyz), int(inside.sum()) / max(1, len(some))))
+    points, on_objects = np.median(rows, axis=0).tolist()
+    return Survey(int(points), on_objects)

@@ -34,7 +34,7 @@ def centre_loss(centres: Tensor, targets: Targets, positive: Tensor) -> Tensor:
 
 
 def corner_loss(boxes: Tensor, wanted: Tensor, mask: Tensor, scale: float = 1.0) -> Tensor:
-    """Huber loss on the corners' distances between (B, P, 7) boxes, in units of ``scale``. A half turn costs nothing."""
+    """Huber loss on the corners' distances between (B, P, 7) boxes, in units of ``scale``. A half turn is free."""
     ours, theirs = corners(boxes), corners(wanted)
     turned = theirs.unflatten(-2, (2, 4)).roll(2, dims=-2).flatten(-3, -2)
     distances = torch.minimum(*(torch.linalg.vector_norm(ours - each, dim=-1) for each in (theirs, turned))) / scale

@@ -16,7 +16,7 @@ CentrenessUse: TypeAlias = Literal["none", "weight", "target"]
 
 
 def owning_boxes(xyz: Tensor, targets: Targets, margin: float = 0.0) -> Tensor:
-    """(B, N): the box within ``margin`` metres of each of ``xyz`` (B, N, 3), or -1. Of several, the nearest centre's."""
+    """(B, N): the box within ``margin`` metres of each of ``xyz`` (B, N, 3), or -1. Of several, the nearest."""
     inside = ops.points_in_boxes(xyz.detach(), enlarge(targets.boxes, margin))
     distance, owner = torch.where(inside, squared_centre_distances(xyz.detach(), targets), torch.inf).min(dim=2)
     return torch.where(distance.isfinite(), owner, -1)

@@ -86,7 +86,9 @@ def kitti_scores(labels: Sequence[KittiObjects], results: Sequence[KittiObjects]
     for name, rules in _CLASSES.items():
         if not frames.truth.named(name).any():
             continue
-        measures = [(view, rules.strict, "") for view in _VIEWS] + [(view, rules.loose, "_loose") for view in _VIEWS[1:]]
+        measures = [(view, rules.strict, "") for view in _VIEWS] + [
+            (view, rules.loose, "_loose") for view in _VIEWS[1:]
+        ]
         for view, least, suffix in measures:
             curves = [frames.curves(name, each, view, least) for each in _DIFFICULTIES.values()]
             for row, measure in enumerate([view, "aos"] if view == "2d" else [view]):

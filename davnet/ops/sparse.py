@@ -51,7 +51,9 @@ class _Convolution(torch.autograd.Function):
 def _check_product(features: Tensor, name: str, factor: Tensor, pattern: str, table: Tensor) -> None:
     check_shapes(features=(features, "N C"), **{name: (factor, pattern)}, table=(table, "K M"))
     if features.dtype not in (torch.float32, torch.float64) or factor.dtype != features.dtype:
-        raise TypeError(f"features and {name} must be both float32 or both float64, got {features.dtype}, {factor.dtype}")
+        raise TypeError(
+            f"features and {name} must be both float32 or both float64, got {features.dtype}, {factor.dtype}"
+        )
     if table.dtype != torch.int32:
         raise TypeError(f"table must be int32, got {table.dtype}")
 

@@ -2,62 +2,69 @@
 
 from collections.abc import Callable
 
-from davnet.data import DataSource, as_scenes, derive_task
+from davnet.data import DataSource, as_scenes, derive_task, kitti
 from davnet.errors import InputError
 from davnet.recipes.ablations import ablations
 from davnet.recipes.automatic import auto
+from davnet.recipes.lidar import davnet_kitti, iassd_kitti
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
 from davnet.recipes.recipe import Recipe
-from davnet.recipes.schedule import OneCycle, Schedule, StepDecay
+from davnet.recipes.schedule import CosineCycle, OneCycle, Schedule, StepDecay
 from davnet.recipes.sparse import davnet_sparse_scannet, davnet_sparse_sunrgbd
 
 __all__ = [
+    "CosineCycle",
     "OneCycle",
     "Recipe",
     "Schedule",
     "StepDecay",
     "ablations",
     "auto",
+    "davnet_kitti",
     "davnet_scannet",
     "davnet_sparse_scannet",
     "davnet_sparse_sunrgbd",
     "davnet_sunrgbd",
     "get",
+    "iassd_kitti",
     "names",
     "votenet_scannet",
     "votenet_sunrgbd",
 ]
 
-_PUBLISHED: dict[str, Callable[[], Recipe]] = {
+_FIXED: dict[str, Callable[[], Recipe]] = {
+    "davnet-kitti": davnet_kitti,
     "davnet-scannet": davnet_scannet,
     "davnet-sparse-scannet": davnet_sparse_scannet,
     "davnet-sparse-sunrgbd": davnet_sparse_sunrgbd,
     "davnet-sunrgbd": davnet_sunrgbd,
+    "iassd-kitti": iassd_kitti,
     "votenet-scannet": votenet_scannet,
     "votenet-sunrgbd": votenet_sunrgbd,
 }
 
 
 def names() -> list[str]:
-    return ["auto", *_PUBLISHED]
+    return ["auto", "auto-sparse", *_FIXED]
 
 
 def get(name: str, data: DataSource | None = None, minutes: float | None = None, gpus: int = 0) -> Recipe:
     """The recipe that the command line calls ``name``.
 
-    ``auto`` is derived from ``data``, and sized for ``minutes`` on ``gpus``. A published recipe learns a heading only
-    if ``data`` has any, and takes its classes and their sizes from ``data`` if that has some which the benchmark lacks.
+    ``auto`` is derived from ``data``, and sized for ``minutes`` on ``gpus``. The others learn a heading only
+    if ``data`` has any, and take their classes and their sizes from ``data`` if that has some which the benchmark lacks.
     """
     if name not in names():
         raise InputError(f"there is no recipe {name!r}; choose one of {', '.join(names())}")
-    if name == "auto":
+    if name not in _FIXED:
         if data is None:
-            raise InputError("the recipe 'auto' is derived from a data set, and none was given")
-        return auto(data, minutes, gpus)
-    recipe = _PUBLISHED[name]()
+            raise InputError(f"the recipe {name!r} is derived from a data set, and none was given")
+        return auto(data, minutes, gpus, sparse=name == "auto-sparse")
+    recipe = _FIXED[name]()
     if data is not None:
         found = derive_task(as_scenes(data))
+        known = recipe.model.task.names + kitti.OTHER_CLASSES * (recipe.model.task == kitti.TASK)
         recipe = recipe.replace({"model.task.oriented": found.oriented})
-        if not {name.casefold() for name in found.names} <= set(recipe.model.task.names):
+        if not {name.casefold() for name in found.names} <= {name.casefold() for name in known}:
             recipe = recipe.replace({"model.task.classes": found.classes})
     return recipe.replace({"schedule.minutes": minutes})

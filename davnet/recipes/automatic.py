@@ -4,8 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from davnet.backbones import PointNet2Config
+from davnet.backbones import BackboneConfig, PointNet2Config, SparseUNetConfig
 from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
+from davnet.data.statistics import Survey, survey_scans
 from davnet.detector import DetectorConfig
 from davnet.heads import (
     DARConfig,
@@ -29,19 +30,26 @@ GPU_WORTH = 30
 """How many minutes on a small CPU one minute on a GPU counts for. An estimate, which only sizes the model."""
 FEW_BOXES = 2000
 """A set with fewer shows too few arrangements of its objects, so more are made by pasting."""
+USUAL_SHARE = 0.16
+"""Where objects hold less than this share of the points, as in LiDAR scans, more points are drawn."""
 
 
-def auto(data: DataSource, minutes: float | None = None, gpus: int = 0) -> Recipe:
-    """Classes, sizes and radii come from ``data``, and the model's size from ``minutes`` and ``gpus``."""
+def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: bool = False) -> Recipe:
+    """Classes, sizes and radii come from ``data``, and the model's size from ``minutes`` and ``gpus``.
+
+    ``sparse`` puts the sparse-voxel U-Net in place of PointNet++.
+    """
     scenes = as_scenes(data)
     task = derive_task(scenes)
     minutes = DEFAULT_MINUTES if minutes is None else minutes
     schedule = Schedule(
         batch_size=8 * gpus or 4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10
     )
+    width = _width(minutes * (GPU_WORTH * gpus or 1))
+    points = _points(width, survey_scans(scenes))
     return Recipe(
-        name="auto",
-        model=_model(task, _width(minutes * (GPU_WORTH * gpus or 1))),
+        name="auto-sparse" if sparse else "auto",
+        model=_model(task, width, points, (_sparse_unet if sparse else _pointnet2)(task, width, points)),
         augmentation=Augmentation(
             flip_x=True,
             rotation=math.pi * task.oriented,
@@ -67,23 +75,43 @@ def _width(minutes: float) -> int:
     return min(64, max(16, 8 * round(2 * math.pow(minutes / 3, 1 / 4))))
 
 
-def _model(task: Task, width: int) -> DetectorConfig:
-    def stage(count: int, radius: float, *widths: int) -> SetAbstractionConfig:
-        return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
+def _points(width: int, survey: Survey) -> int:
+    usual = 256 * width
+    wanted = usual * USUAL_SHARE / max(survey.on_objects, USUAL_SHARE / 4)
+    return max(usual, 1024 * int(min(wanted, survey.points) / 1024))
 
+
+def _stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:
+    return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
+
+
+def _pointnet2(task: Task, width: int, points: int) -> BackboneConfig:
+    wide = 4 * width
+    return PointNet2Config(
+        stages=(
+            _stage(task, points // 4, 0.2, width, 2 * width),
+            _stage(task, max(32 * width, points // 16), 0.4, 2 * width, wide),
+            _stage(task, max(8 * width, points // 64), 0.8, wide, wide),
+            _stage(task, 4 * width, 1.2, wide, wide),
+        ),
+        propagations=((wide,), (wide,), (wide, wide)),
+    )
+
+
+def _sparse_unet(task: Task, width: int, points: int) -> BackboneConfig:
+    # The CPU kernels work on 16 channels at a time, so anything between costs as much as the next multiple.
+    widths = tuple(16 * max(1, round(factor * width / 16)) for factor in (0.7, 1.4, 2, 2.7))
+    return SparseUNetConfig(
+        voxel_size=0.06 * task.scale, widths=widths, blocks=1, seeds=points // 4, out_channels=4 * width
+    )
+
+
+def _model(task: Task, width: int, points: int, backbone: BackboneConfig) -> DetectorConfig:
     wide, margin = 4 * width, 0.02 * task.scale
     return DetectorConfig(
         task=task,
-        preprocessing=PreprocessingConfig(points=256 * width),
-        backbone=PointNet2Config(
-            stages=(
-                stage(64 * width, 0.2, width, 2 * width),
-                stage(32 * width, 0.4, 2 * width, wide),
-                stage(8 * width, 0.8, wide, wide),
-                stage(4 * width, 1.2, wide, wide),
-            ),
-            propagations=((wide,), (wide,), (wide, wide)),
-        ),
+        preprocessing=PreprocessingConfig(points=points),
+        backbone=backbone,
         voting=VotingConfig(
             widths=(wide,),
             normalise=False,
@@ -92,7 +120,7 @@ def _model(task: Task, width: int) -> DetectorConfig:
         ),
         vote_loss=ContextualCentroidLossConfig(margin=margin, pull=0),
         head=VoteNetHeadConfig(
-            clustering=stage(min(256, 8 * width), 0.3, wide, wide),
+            clustering=_stage(task, min(256, 8 * width), 0.3, wide, wide),
             widths=(wide, wide),
             sample_seeds_in_eval=False,
             # Until the bin is learned the residual is noise, and the refiner corrects it anyway.

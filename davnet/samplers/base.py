@@ -39,7 +39,7 @@ class Sampler(nn.Module, ABC):
             features=ops.group(points.features, selection.indices),
             source=source,
             farthest_first=selection.farthest_first and choose_from is None,
-            history=(*points.history, SamplingStep(source, partial(self.loss, seen, selection))),
+            history=(*points.history, SamplingStep(type(self).__name__, source, partial(self.loss, seen, selection))),
         )
 
 

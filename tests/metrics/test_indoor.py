@@ -8,8 +8,9 @@ import pytest
 from rich.console import Console
 
 from davnet import Detections, InputError, Scene
-from davnet.evaluation import evaluate_saved
+from davnet.data import read_dataset
 from davnet.metrics import indoor_scores
+from davnet.saved_results import score_results
 
 
 def cubes(positions):
@@ -126,5 +127,5 @@ def test_real_predictions_score_as_with_votenets_evaluator(real_data, tmp_path):
     with tarfile.open(real_data / "metrics/indoor.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     expected = json.loads((real_data / "metrics/indoor-expected.json").read_text())
-    scores = evaluate_saved(tmp_path / "predictions", tmp_path).as_dict()
+    scores = score_results(tmp_path / "predictions", read_dataset(tmp_path, "val")).as_dict()
     assert scores == {key: pytest.approx(value, abs=0.01) for key, value in expected.items()}

@@ -6,8 +6,10 @@ from davnet import recipes
 from davnet.postprocessing import Postprocessing
 
 
-@pytest.mark.parametrize(("name", "count"), [("votenet-sunrgbd", 951_506), ("votenet-scannet", 953_828)])
-def test_votenet_has_the_published_number_of_parameters(name, count):
+@pytest.mark.parametrize(
+    ("name", "count"), [("votenet-sunrgbd", 951_506), ("votenet-scannet", 953_828), ("iassd-kitti", 2_697_642)]
+)
+def test_models_have_the_published_number_of_parameters(name, count):
     assert sum(parameter.numel() for parameter in recipes.get(name).model.build().parameters()) == count
 
 
@@ -53,7 +55,7 @@ def test_davnet_is_votenet_with_smooth_votes_and_the_published_distributions(ben
     assert refiner.quality.standard_deviation
 
 
-@pytest.mark.parametrize("name", [name for name in recipes.names() if name != "auto"])
+@pytest.mark.parametrize("name", [name for name in recipes.names() if name.endswith(("sunrgbd", "scannet"))])
 def test_the_benchmark_protocol_is_kept_for_scoring_alone(name):
     model = recipes.get(name).model
     assert model.postprocessing == Postprocessing()

@@ -20,7 +20,11 @@ RECIPES = {
     "tiny": tiny_recipe,
     "auto": lambda: davnet.recipes.auto(scenes(), minutes=1),
     # How many voxels a sparse backbone has depends on the values.
-    **{name: lambda name=name: davnet.recipes.get(name) for name in davnet.recipes.names() if name != "auto" and "sparse" not in name},
+    **{
+        name: lambda name=name: davnet.recipes.get(name)
+        for name in davnet.recipes.names()
+        if name != "auto" and "sparse" not in name
+    },
 }
 
 

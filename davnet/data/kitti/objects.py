@@ -78,7 +78,9 @@ class KittiObjects:
         with atomic_write(path) as file:
             for name, (truncation, occlusion, *rest, score) in zip(self.names, self.table.tolist(), strict=True):
                 numbers = " ".join(f"{value:.4f}" for value in rest)
-                file.write(f"{_SEPARATORS.sub('_', name)} {truncation:g} {occlusion:g} {numbers} {score:.8g}\n".encode())
+                file.write(
+                    f"{_SEPARATORS.sub('_', name)} {truncation:g} {occlusion:g} {numbers} {score:.8g}\n".encode()
+                )
 
 
 def is_result_file(path: Path) -> bool:

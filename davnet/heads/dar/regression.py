@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, TypeAlias
 
 import torch
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from torch import Tensor, nn
 
-from davnet.config import ComponentConfig
+from davnet.config import ComponentConfig, Range
 from davnet.layers import OutputLayer, SharedMLP, Widths
 
 
@@ -85,15 +84,6 @@ class DistributionRegression(Regression):
         logits = self.output(self.mlp(features)).unflatten(-1, self.positions.shape)
         distributions = Distributions(logits, self.positions)
         return Regressed(distributions.expectation(), distributions)
-
-
-def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] >= ends[1]:
-        raise ValueError("a range is (low, high)")
-    return ends
-
-
-Range: TypeAlias = Annotated[tuple[float, float], AfterValidator(_ascending)]
 
 
 class DistributionRegressionConfig(RegressionConfig):

@@ -12,7 +12,9 @@ from davnet.ops.cuda.compiler import KernelUnavailableError
 from davnet.ops.cuda.driver import TYPE_NAMES
 
 _LAUNCHERS: dict[str, Callable[..., None]] = {
-    launcher.__name__: launcher for module in (boxes, grouping, normalisation, points, sparse) for launcher in module.LAUNCHERS
+    launcher.__name__: launcher
+    for module in (boxes, grouping, normalisation, points, sparse)
+    for launcher in module.LAUNCHERS
 }
 
 failures: dict[str, str] = {}
@@ -25,7 +27,11 @@ def on_card(tensor: Tensor) -> bool:
 
 def run(operator: str, *arguments: Any) -> bool:
     """Fill the outputs that end ``arguments``. False if the reference must do it instead."""
-    if not on_card(arguments[0]) or arguments[0].dtype not in (*TYPE_NAMES, torch.int64) or _declines(operator, arguments):
+    if (
+        not on_card(arguments[0])
+        or arguments[0].dtype not in (*TYPE_NAMES, torch.int64)
+        or _declines(operator, arguments)
+    ):
         return False
     try:
         _LAUNCHERS[operator](*(_plain(each) if isinstance(each, Tensor) else each for each in arguments))
