@@ -3,6 +3,7 @@
 import importlib
 import operator
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -58,3 +59,11 @@ def test_the_equations_point_to_code_that_exists():
     assert len(places) >= 10
     for path, name in places:
         assert callable(operator.attrgetter(name)(importlib.import_module(f"davnet.{path.replace('/', '.')}")))
+
+
+def test_the_example_script_trains_and_saves_its_detector(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["own_sampler.py", "2"])
+    runpy.run_path(str(ROOT / "examples/own_sampler.py"), run_name="__main__")
+    assert "AboveFloorSampler" in capsys.readouterr().out
+    assert Path("runs/own-sampler/model.safetensors").exists()

@@ -51,8 +51,8 @@ def names() -> list[str]:
 def get(name: str, data: DataSource | None = None, minutes: float | None = None, gpus: int = 0) -> Recipe:
     """The recipe that the command line calls ``name``.
 
-    ``auto`` is derived from ``data``, and sized for ``minutes`` on ``gpus``. The others learn a heading only
-    if ``data`` has any, and take their classes and their sizes from ``data`` if that has some which the benchmark lacks.
+    ``auto`` and ``auto-sparse`` are derived from ``data``, and sized for ``minutes`` on ``gpus``. The others learn a
+    heading only if ``data`` has any, and take classes and sizes from ``data`` if it has some that the benchmark lacks.
     """
     if name not in names():
         raise InputError(f"there is no recipe {name!r}; choose one of {', '.join(names())}")

@@ -30,8 +30,8 @@ GPU_WORTH = 30
 """How many minutes on a small CPU one minute on a GPU counts for. An estimate, which only sizes the model."""
 FEW_BOXES = 2000
 """A set with fewer shows too few arrangements of its objects, so more are made by pasting."""
-USUAL_SHARE = 0.16
-"""Where objects hold less than this share of the points, as in LiDAR scans, more points are drawn."""
+FEW_POINTS_ON_OBJECTS = 0.1
+"""Where objects hold less than this share of a scan, as with a LiDAR, up to three times the points are drawn."""
 
 
 def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: bool = False) -> Recipe:
@@ -77,8 +77,8 @@ def _width(minutes: float) -> int:
 
 def _points(width: int, survey: Survey) -> int:
     usual = 256 * width
-    wanted = usual * USUAL_SHARE / max(survey.on_objects, USUAL_SHARE / 4)
-    return max(usual, 1024 * int(min(wanted, survey.points) / 1024))
+    more = min(3 * usual, survey.points // 1024 * 1024)
+    return max(usual, more) if survey.on_objects < FEW_POINTS_ON_OBJECTS else usual
 
 
 def _stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:

@@ -45,3 +45,14 @@ def test_a_scan_that_lacks_the_colour_a_model_needs_is_named(tmp_path):
     np.save(tmp_path / "grey.npy", XYZ)
     with pytest.raises(InputError, match=r"grey\.npy: this model needs colour"):
         sample(tmp_path / "grey.npy", colour=True)
+
+
+def test_a_lidar_scan_is_cropped_and_keeps_all_its_far_points_in_shuffled_order():
+    x = np.concatenate([np.linspace(1, 30, 500), np.linspace(41, 60, 20), [-1, 80]])
+    scan = np.column_stack([x, np.zeros((len(x), 2)), x / 100])
+    fields = {"height": False, "intensity": True, "x_range": (0, 70), "keep_beyond": 40}
+    points = Preprocessing(64, **fields).sample(scan, np.random.default_rng(0)).points.numpy()
+    far = points[:, 0] > 40
+    assert (far.sum(), far[:20].all()) == (20, False)
+    assert 0 < points[:, 0].min() < points[:, 0].max() == 60
+    assert points[:, 3] == pytest.approx(points[:, 0] / 100)

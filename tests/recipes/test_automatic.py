@@ -60,3 +60,16 @@ def test_more_time_buys_a_larger_model_up_to_a_limit(rooms):
 def test_the_time_must_be_above_zero(rooms, minutes):
     with pytest.raises(ValidationError, match="minutes"):
         auto(rooms, minutes)
+
+
+def test_more_points_are_drawn_where_objects_hold_few_of_them():
+    def points_drawn(side):
+        scan = np.random.default_rng(0).uniform(-1, 1, (50_000, 3))
+        return auto([(scan, [(0, 0, 0, side, side, 2)])], minutes=1).model.preprocessing.points
+
+    assert points_drawn(side=0.4) == 3 * points_drawn(side=1)
+
+
+def test_objects_are_pasted_only_where_there_are_few(rooms):
+    assert auto(rooms).augmentation.pasting.fill_to.keys() == set(auto(rooms).model.task.names)
+    assert auto(rooms * 200).augmentation.pasting is None

@@ -38,3 +38,8 @@ def test_a_heading_is_learned_exactly_when_the_labels_have_one(recipe, name, box
 
 def test_a_time_budget_goes_into_the_schedule():
     assert recipes.get("votenet-scannet", minutes=3).schedule.minutes == 3
+
+
+@pytest.mark.parametrize("name", ["Car", "Tram"])
+def test_kittis_own_labels_leave_its_recipes_alone(name):
+    assert recipes.get("iassd-kitti", one_object(name, TURNED)) == recipes.get("iassd-kitti")

@@ -1,5 +1,6 @@
 import pytest
 
+from davnet import recipes
 from davnet.recipes import OneCycle, Schedule, StepDecay
 
 
@@ -19,3 +20,9 @@ def test_norm_momentum_halves_down_to_a_floor():
     schedule = Schedule(epochs=200, steps=200, halve_norm_momentum_every=20)
     assert [schedule.norm_momentum_at(step) for step in (0, 19, 20, 45, 199)] == [0.5, 0.5, 0.25, 0.125, 0.001]
     assert Schedule(steps=200).norm_momentum_at(150) == 0.1
+
+
+def test_ia_ssds_cycle_is_the_published_one():
+    schedule = recipes.get("iassd-kitti").schedule.replace(steps=100)
+    assert [schedule.learning_rate_at(step) for step in (0, 40, 100)] == pytest.approx([0.001, 0.01, 1e-7])
+    assert [schedule.betas_at(step)[0] for step in (0, 40, 100)] == pytest.approx([0.95, 0.85, 0.95])

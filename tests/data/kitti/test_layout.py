@@ -1,0 +1,100 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from davnet import Detections, InputError, ops
+from davnet.data import read_dataset, read_points
+from davnet.data.kitti import KittiObjects
+from tests.data.kitti.frames import CAR, SEEN, write_frames
+
+
+def frame(root):
+    return read_dataset(root, "val")[0]
+
+
+def test_labels_become_our_boxes_and_the_scan_is_cut_to_the_image(tmp_path):
+    scene = frame(write_frames(tmp_path))
+    assert scene.names == ("Car",)
+    assert scene.boxes[0] == pytest.approx([10.25, -2, -0.95, 4, 1.6, 1.5, 1.2 - math.pi / 2])
+    cloud = read_points(scene.scan)
+    assert np.column_stack([cloud.xyz, cloud.intensity]).tolist() == SEEN
+
+
+def test_an_image_gives_the_size_of_the_view(tmp_path):
+    (write_frames(tmp_path) / "training/image_2").mkdir()
+    Image.new("L", (700, 375)).save(tmp_path / "training/image_2/000000.png")
+    assert len(read_points(frame(tmp_path).scan)) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"\ufeff\r\n{CAR}  \r\n\r\n",
+        CAR.replace(" ", "\t"),
+        "type,truncated,occluded,alpha,x1,y1,x2,y2,h,w,l,x,y,z,ry\n" + CAR.replace(" ", ","),
+        f"Frame 0\n{CAR} 1.0",
+    ],
+)
+def test_a_resaved_label_file_gives_the_same(tmp_path, text):
+    clean, resaved = frame(write_frames(tmp_path / "a")), frame(write_frames(tmp_path / "b", text))
+    assert (resaved.names, resaved.boxes.tolist()) == (clean.names, clean.boxes.tolist())
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (CAR[:-6], "14 fields"),
+        (CAR.replace("4.00", "0"), "above zero"),
+        (CAR.replace("4.00", "nan"), "not finite"),
+        (CAR.replace("4.00", "four"), "four"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, row, cause):
+    with pytest.raises(InputError, match=rf"000000\.txt, row 2: .*{cause}"):
+        frame(write_frames(tmp_path, f"{CAR}\n{row}"))
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("calib/000000.txt", None, "no such file"),
+        ("calib/000000.txt", b"P2: 1 2 3", "row 1"),
+        ("calib/000000.txt", b"", "no row for P2"),
+        ("label_2/000000.txt", None, "no such file"),
+        ("velodyne/000000.bin", None, "no such file"),
+        ("velodyne/000000.bin", bytes(20), "middle of a point"),
+    ],
+)
+def test_a_missing_or_broken_file_is_named(tmp_path, file, content, cause):
+    path = write_frames(tmp_path) / "training" / file
+    path.unlink() if content is None else path.write_bytes(content)
+    with pytest.raises(InputError, match=f"{file}.*{cause}"):
+        read_points(frame(tmp_path).scan)
+
+
+def test_real_cars_hold_their_points(real_data):
+    counts = []
+    for scene in read_dataset(real_data / "kitti-mini", "val"):
+        xyz, boxes = torch.tensor(read_points(scene.scan).xyz), torch.tensor(scene.boxes)
+        counts.append([ops.points_in_boxes(xyz, boxes * torch.tensor([1] * 6 + [sign])).sum() for sign in (1, -1)])
+    right, mirrored = np.sum(counts, axis=0)
+    assert right > max(mirrored, 30 * 1000)
+
+
+def test_a_real_full_sweep_is_cut_to_the_size_of_the_others(real_data):
+    sizes = {scene.id: len(read_points(scene.scan)) for scene in read_dataset(real_data / "kitti-mini")[:8]}
+    assert sizes["000623"] == pytest.approx(np.median(list(sizes.values())), rel=0.1)
+
+
+def test_real_labels_written_as_results_give_kittis_own_columns(real_data, tmp_path):
+    for scene in read_dataset(real_data / "kitti-mini", "val"):
+        found = Detections.from_rows(scene.boxes, scene.names, np.ones(len(scene.names)))
+        scene.camera.results(found).write(tmp_path / "result.txt")
+        written, real = KittiObjects.from_file(tmp_path / "result.txt", scored=True), ~scene.objects.named("DontCare")
+        whole = scene.objects.truncation[real] == 0
+        assert written.camera_boxes == pytest.approx(scene.objects.camera_boxes[real], abs=1e-3)
+        assert np.sin((written.alpha - scene.objects.alpha[real]) / 2) == pytest.approx(0, abs=0.01)
+        assert written.image_boxes[whole] == pytest.approx(scene.objects.image_boxes[real][whole], abs=3)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+
+from davnet import PointCloud, Scene, ops
+from davnet.data import Augmentation, Pasting
+from davnet.data.batches import Batches
+from davnet.data.pasting import ObjectBank
+from davnet.data.preprocessing import Preprocessing
+from tests.tiny import TASK
+
+
+def chair_on_a_floor(i):
+    """The floor's height and the chair's intensity are i / 10 and i + 1. The floor's intensity is 0."""
+    rng = np.random.default_rng(i)
+    box = np.array([*rng.uniform(-3, 3, 2), i / 10 + 0.5, 0.6, 0.6, 0.98, rng.uniform(-3, 3)])
+    floor = np.column_stack([rng.uniform(-5, 5, (3000, 2)), np.full(3000, i / 10), np.zeros(3000)])
+    chair = np.column_stack([box[:3] + rng.uniform(-0.2, 0.2, (50, 3)), np.full(50, i + 1)])
+    return Scene(PointCloud.from_array(np.vstack([floor, chair])), [box], ["Chair"], str(i))
+
+
+SCENES = [chair_on_a_floor(i) for i in range(8)]
+
+
+def pasted(seed, **settings):
+    bank = ObjectBank(Pasting(**{"fill_to": {"chair": 6}} | settings), SCENES, lambda i: SCENES[i].scan)
+    return bank.paste(SCENES[3], SCENES[3].scan, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_objects_arrive_whole_on_the_floor_and_apart(seed):
+    scene, cloud = pasted(seed, shift=1)
+    boxes = torch.tensor(scene.boxes)
+    assert 1 < len(boxes) <= 6
+    assert np.array_equal(scene.boxes[0], SCENES[3].boxes[0])
+    assert torch.equal(ops.box_iou_bev(boxes, boxes) > 0, torch.eye(len(boxes), dtype=torch.bool))
+    assert scene.boxes[1:, 2] - scene.boxes[1:, 5] / 2 == pytest.approx(0.3)
+    for inside in ops.points_in_boxes(torch.tensor(cloud.xyz), boxes).numpy().T:
+        marks = cloud.intensity[inside]
+        assert (marks == marks.max()).sum() == 50
+
+
+@pytest.mark.parametrize("settings", [{"probability": 0}, {"min_points": 51}, {"fill_to": {"chair": 1, "sofa": 3}}])
+def test_a_scene_that_gets_nothing_stays_as_it_is(settings):
+    assert pasted(0, **settings) == (SCENES[3], SCENES[3].scan)
+
+
+def test_batches_repeat_and_have_room_for_pasted_boxes():
+    def batch():
+        augmentation = Augmentation(pasting=Pasting(fill_to={"chair": 4}))
+        return Batches(SCENES, TASK, Preprocessing(256), augmentation, 2, seed=0, static=True)[5]
+
+    assert torch.equal(batch().points, batch().points)
+    assert batch().targets.real.sum() > 2
+    assert batch().targets.boxes.shape == (2, 5, 7)
