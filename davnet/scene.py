@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -38,8 +38,9 @@ class PointCloud:
     def subset(self, keep: NDArray[np.bool_]) -> Self:
         """The points where ``keep`` (N,) holds."""
         rows = np.flatnonzero(keep)
-        columns = {name: each.take(rows, axis=0) for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, **columns)
+        columns = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        kept: dict[str, Any] = {name: column.take(rows, axis=0) for name, column in columns.items()}
+        return replace(self, **kept)
 
     @classmethod
     def from_array(cls, array: ArrayLike, source: str = "points", instances: Integers | None = None) -> Self:

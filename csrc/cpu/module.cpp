@@ -114,18 +114,21 @@ void bind_kernels(nb::module_& module) {
         suppress(boxes.data(), groups.data(), boxes.shape(0), T(threshold), keep.data());
       });
   bind(
-      module, "convolve_rows", +[](In<T, 2> features, In<T, 3> weights, In<int32_t, 2> table, Out<T, 2> out, int threads) {
+      module, "convolve_rows",
+      +[](In<T, 2> features, In<T, 3> weights, In<int32_t, 2> table, Out<T, 2> out, int threads) {
         convolution_of<T>(features, table, out.shape(1)).forward(weights.data(), out.data(), threads);
       });
   bind(
-      module, "correlate_rows", +[](In<T, 2> features, In<T, 2> gradient, In<int32_t, 2> table, Out<T, 3> out, int threads) {
+      module, "correlate_rows",
+      +[](In<T, 2> features, In<T, 2> gradient, In<int32_t, 2> table, Out<T, 3> out, int threads) {
         convolution_of<T>(features, table, out.shape(2)).weight_gradient(gradient.data(), out.data(), threads);
       });
 }
 
 void bind_integer_kernels(nb::module_& module) {
   bind(
-      module, "voxel_neighbours", +[](In<int64_t, 1> keys, int64_t x_step, int64_t y_step, Out<int32_t, 2> table, int threads) {
+      module, "voxel_neighbours",
+      +[](In<int64_t, 1> keys, int64_t x_step, int64_t y_step, Out<int32_t, 2> table, int threads) {
         voxel_neighbours(keys.data(), keys.shape(0), x_step, y_step, table.data(), threads);
       });
 }

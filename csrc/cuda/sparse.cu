@@ -41,7 +41,8 @@ __global__ void convolve_rows(const T* __restrict__ features, const Pack<T, V>* 
     const i64 row = table[tap * outputs + output];
     if (row < 0) continue;
     for (i64 channel = 0; channel < channels; ++channel)
-      add_product(sum, features, row, inputs, channels, channel, weights[(tap * channels + channel) * columns + column]);
+      add_product(sum, features, row, inputs, channels, channel,
+                  weights[(tap * channels + channel) * columns + column]);
   }
   out[at] = sum;
 }

@@ -94,7 +94,7 @@ class SparseUNet(Backbone):
         return replace(seeds, features=self.output(torch.cat([seeds.features, offsets], dim=2)))
 
     def _unet(self, features: Tensor, level: Engine) -> Tensor:
-        features = self.encoders[0](self.stem(features, level), level)
+        features = cast(Tensor, self.encoders[0](self.stem(features, level), level))
         finer = []
         for down, encoder in zip(self.downs, self.encoders[1:], strict=True):
             finer.append((features, level))

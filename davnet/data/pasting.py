@@ -64,7 +64,7 @@ class ObjectBank:
         boxes = np.array([each.box for each in drawn])
         boxes[:, :2] += rng.uniform(-self.settings.shift, self.settings.shift, (len(boxes), 2))
         placed = _free(boxes, scene.boxes, _seat(boxes, cloud.xyz))
-        parts = [cloud.subset(~_inside(cloud.xyz, boxes[placed]).any(axis=1))]
+        parts = [cloud.subset(_inside(cloud.xyz, boxes[placed]).sum(axis=1) == 0)]
         parts += [replace(drawn[i].cloud, xyz=drawn[i].cloud.xyz + (boxes[i] - drawn[i].box)[:3]) for i in placed]
         joined, names = _joined(parts), [*scene.names, *(drawn[i].name for i in placed)]
         return Scene(joined, np.vstack([scene.boxes, boxes[placed]]), names, scene.id), joined

@@ -26,7 +26,7 @@ def convolve(features: Tensor, weight: Tensor, table: Tensor, reverse: Tensor | 
 
     ``reverse`` (K, N) holds the same links, listed by input. The table of `voxel_neighbours` needs none.
     """
-    return cast(Tensor, _Convolution.apply(features, weight.flatten(1, 3).permute(1, 2, 0), table, reverse))
+    return cast(Tensor, cast(Any, _Convolution).apply(features, weight.flatten(1, 3).permute(1, 2, 0), table, reverse))
 
 
 class _Convolution(torch.autograd.Function):

@@ -57,7 +57,8 @@ def test_augmentation_model_and_loss_compile_as_one_graph_for_every_batch(bf16):
 def test_a_whole_step_runs_on_tensors_that_hold_no_values(name, monkeypatch):
     monkeypatch.setattr(torch.nn.Module, "to", lambda module, *_, **__: module)  # torch cannot move fake parameters.
     recipe = RECIPES[name]()
-    batch, fabric = batches(recipe)[0], Fabric(accelerator="cpu")
+    with_intensity = [Scene(each.scan[:, [0, 1, 2, 2]], each.boxes, each.names) for each in scenes()]
+    batch, fabric = batches(recipe, with_intensity)[0], Fabric(accelerator="cpu")
     with FakeTensorMode() as fake:
         learner = Learner(recipe.model.build(), recipe.schedule, fabric)
         values = learner.step(batch._each(fake.from_tensor), step=0)

@@ -14,12 +14,12 @@ from tests.training.runs import scenes
 
 
 def main(out, devices=None):
-    data = [scene if i % 2 == 0 else Scene(scene.scan, id=scene.id) for i, scene in enumerate(scenes(6))]
+    data = [scene if i % 2 == 0 else Scene(scene.scan * [1, 1, 0], id=scene.id) for i, scene in enumerate(scenes(6))]
     Batches.scenes_at = lambda self, step: [2 * step % 6, 2 * step % 6 + 1]
     options = {"device": "cpu", "devices": devices and int(devices), "progress": False}
-    detector = davnet.train(
-        tiny_recipe(), data, out / "run", val=scenes(5), steps=150, checkpoint_seconds=0.2, **options
-    )
+    # With one scene on each rank, batch norm hides which rank has objects, so confidence cannot be learned.
+    recipe = tiny_recipe().replace({"model.postprocessing.min_confidence": 0})
+    detector = davnet.train(recipe, data, out / "run", val=scenes(5), steps=150, checkpoint_seconds=0.2, **options)
     davnet.train(tiny_recipe(), data, out / "timed", minutes=0.01, **options)
     try:
         davnet.train(tiny_recipe(), data, out / "run", **options)
