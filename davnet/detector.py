@@ -48,6 +48,7 @@ class DetectorConfig(Config):
     def _parts_fit(self) -> Self:
         part = "backbone"
         try:
+            self.backbone.check_channels(self.preprocessing.build(self.task).channels)
             seeds = self.backbone.seed_count(self.preprocessing.points)
             part = "voting"
             votes = self.voting.vote_count(seeds)

@@ -1,6 +1,7 @@
 """Per-point layers. They sit below `davnet.layers`, which offers them too, since learned samplers also need them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Annotated, TypeAlias
 
@@ -41,5 +42,5 @@ class OutputLayer(nn.Linear):
     """A linear layer that keeps full precision under autocast, since what it gives becomes positions and losses."""
 
     def forward(self, input: Tensor) -> Tensor:
-        with torch.autocast(input.device.type, enabled=False):
+        with nullcontext() if input.is_meta else torch.autocast(input.device.type, enabled=False):
             return super().forward(input.to(self.weight.dtype))

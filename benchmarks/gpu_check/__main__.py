@@ -73,8 +73,14 @@ def stages(data):
         [
             part("Operator suite", 120, "correctness", "suite"),
             part("Streams, graphs and synchronisation", 120, "correctness", "asynchrony"),
+            part("Sparse backbone", 120, "correctness", "sparse"),
             part("compute-sanitizer memcheck", 120, "correctness", "sanitize", "memcheck"),
             part("compute-sanitizer racecheck", 120, "correctness", "sanitize", "racecheck"),
+            # Fills torch's cache for the last part, while nothing is being timed.
+            *(
+                part(f"Compiling {name}", 170, "throughput", "warm", name)
+                for name in ("votenet-sunrgbd", "davnet-sunrgbd")
+            ),
         ],
         [part("Throughput, eager", 70, "throughput")],
         [part("Short training", 80, "training", *([data] if data else []))],

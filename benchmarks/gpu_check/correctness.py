@@ -4,14 +4,20 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
 
 from benchmarks.gpu_check.machine import DEVICE, ON_GPU
 from benchmarks.gpu_check.throughput import training_step
+from davnet.backbones import SparseUNetConfig, sparse_unet
+from davnet.data import sunrgbd
+from davnet.layers.sparse import Engine, SpconvEngine
+from davnet.layers.sparse.spconv_engine import spconv_has_cuda
 from davnet.ops import cuda
 from davnet.ops.selftest import sample_calls
+from davnet.structures import PointSet
 from davnet.training.step import Execution
 
 
@@ -52,6 +58,25 @@ def asynchrony():
     assert not cuda.failures, cuda.failures
 
 
+def sparse():
+    """The sparse U-Net's features and gradients on the device, on each engine, against the CPU's."""
+    network = SparseUNetConfig(voxel_size=0.1, widths=(16, 32, 32), seeds=256).build(1, sunrgbd.TASK)
+    points = torch.randn(2, 4000, 4) * torch.tensor([1, 1, 0.1, 1])
+
+    def results(engine, device):
+        with mock.patch.object(sparse_unet, "engine_for", lambda grid, _: engine(grid)):
+            features = network.to(device)(PointSet.from_input(points.to(device))).features
+        gradients = torch.autograd.grad(features.square().mean(), list(network.parameters()))
+        return [each.detach().cpu() for each in (features, *gradients)]
+
+    expected = results(Engine, "cpu")
+    for engine in (Engine, SpconvEngine) if ON_GPU and spconv_has_cuda() else (Engine,):
+        error = max(float((a - b).norm() / b.norm()) for a, b in zip(results(engine, DEVICE), expected, strict=True))
+        print(f"{engine.__name__}: largest relative error {error:.1e}")
+        assert error < 0.02  # Rounding can flip a ReLU.
+    assert not cuda.failures, cuda.failures
+
+
 def every_kernel():
     for dtype in (torch.float32, torch.bfloat16):
         for operator, arguments in calls(dtype):
@@ -73,5 +98,5 @@ def sanitize(tool):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, asynchrony, every_kernel, sanitize)}
+    parts = {part.__name__: part for part in (suite, asynchrony, sparse, every_kernel, sanitize)}
     parts[sys.argv[1]](*sys.argv[2:])

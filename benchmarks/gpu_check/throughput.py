@@ -14,6 +14,7 @@ from davnet.training.step import Execution, Learner
 
 BATCH_SIZE = 8 if ON_GPU else 1
 GOALS = {"votenet-sunrgbd": 3, "davnet-sunrgbd": 2}
+COMPILED = Execution(precision="bf16", compile=True, cuda_graphs=True)
 _SMALL = {
     "model.preprocessing.points": 256,
     "model.head.clustering.count": 16,
@@ -61,8 +62,10 @@ def compare(kind, executions):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["compiled"]:
-        compare(training_step, [Execution(precision="bf16", compile=True, cuda_graphs=True)])
+    if sys.argv[1:2] == ["warm"]:
+        training_step(sys.argv[2], COMPILED)()
+    elif sys.argv[1:] == ["compiled"]:
+        compare(training_step, [COMPILED])
     else:
         for each in (training_step, inference):
             compare(each, [Execution(), Execution(precision="bf16")])

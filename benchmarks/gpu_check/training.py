@@ -21,6 +21,7 @@ def main(data=None):
         train, val = rooms[50:], rooms[:50]
     val = val[: 50 if ON_GPU else 2]
     recipe = davnet.recipes.auto(train, minutes=0.5, gpus=ON_GPU)
+    recipe = recipe.replace({"augmentation.pasting": None})  # Too slow on a bare machine, without the C++ kernels.
     with tempfile.TemporaryDirectory() as out:
         started = time.monotonic()
         detector = davnet.train(recipe, train, out, val=val, steps=STEPS, precision="bf16")

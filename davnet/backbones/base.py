@@ -9,6 +9,8 @@ from davnet.task import Task
 
 class Backbone(nn.Module, ABC):
     out_channels: int
+    static_shapes = True
+    """Whether every tensor's shape follows from the input's shape alone, as compiling needs."""
 
     @abstractmethod
     def forward(self, points: PointSet) -> PointSet:
@@ -23,3 +25,6 @@ class BackboneConfig(ComponentConfig):
     def seed_count(self, input_points: int) -> int:
         """At most how many seeds come out. Raises `ValueError`, naming the field, if the input is too small."""
         return input_points
+
+    def check_channels(self, channels: int) -> None:
+        """Raise `ValueError`, naming the field, if points with ``channels`` features will not do."""

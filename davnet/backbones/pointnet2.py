@@ -6,6 +6,7 @@ from torch import nn
 
 from davnet.backbones.base import Backbone, BackboneConfig
 from davnet.layers import FeaturePropagation, SetAbstraction, SetAbstractionConfig, Widths
+from davnet.samplers import ClassAwareSamplerConfig
 from davnet.structures import PointSet
 from davnet.task import Task
 
@@ -62,6 +63,10 @@ class PointNet2Config(BackboneConfig):
             if stage.count > counts[i]:
                 raise ValueError(f"stages.{i}.count is {stage.count}, but only {counts[i]} points reach it")
         return counts[-1 - len(self.propagations)]
+
+    def check_channels(self, channels: int) -> None:
+        if channels == 0 and isinstance(self.stages[0].sampler, ClassAwareSamplerConfig):
+            raise ValueError("stages.0.sampler needs features: turn on preprocessing.height, or use a later stage")
 
     @model_validator(mode="after")
     def _levels_fit(self) -> Self:

@@ -55,6 +55,8 @@ class SparseUNet(Backbone):
     `SparseUNetConfig` explains the other arguments.
     """
 
+    static_shapes = False
+
     def __init__(
         self,
         in_channels: int,

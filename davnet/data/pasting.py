@@ -1,7 +1,7 @@
 """Augmentation by pasting labelled objects from other scenes, with their points."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from davnet.config import Config
 from davnet.scene import Floats, PointCloud, Scene
 
 MOST_STORED_POINTS = 3_000_000
-"""Objects are collected, from scenes in random order, until they hold this many points in all."""
+"""Objects are collected, from scenes in random order, until they hold this many points, shared equally by class."""
 
 
 class Pasting(Config):
@@ -34,6 +34,9 @@ class _Object:
     name: str
     box: Floats
     cloud: PointCloud
+    clearance: float
+    """The height of its bottom above the ground, in metres."""
+    scan_centre: Floats
 
 
 class ObjectBank:
@@ -43,18 +46,22 @@ class ObjectBank:
         self.settings = settings
         self._fill_to = {name.casefold(): count for name, count in settings.fill_to.items()}
         self._objects: dict[str, list[_Object]] = {key: [] for key in self._fill_to}
-        stored = 0
+        room = dict.fromkeys(self._fill_to, MOST_STORED_POINTS // max(1, len(self._fill_to)))
         for index in np.random.default_rng(0).permutation(len(scenes)).tolist():
             scene = scenes[index]
-            wanted = [i for i, name in enumerate(scene.names) if name.casefold() in self._objects]
-            if not wanted or stored >= MOST_STORED_POINTS:
+            wanted = [i for i, name in enumerate(scene.names) if room.get(name.casefold(), 0) > 0]
+            if not wanted:
                 continue
-            cloud = read(index)
-            for i, inside in zip(wanted, _inside(cloud.xyz, scene.boxes[wanted]).T, strict=True):
-                if inside.sum() >= settings.min_points:
-                    found = _Object(scene.names[i], scene.boxes[i], cloud.subset(inside))
+            for found in _cut_out(scene, read(index), wanted):
+                if len(found.cloud) >= settings.min_points:
                     self._objects[found.name.casefold()].append(found)
-                    stored += len(found.cloud)
+                    room[found.name.casefold()] -= len(found.cloud)
+        # Lamps and pictures keep their height. A cup that stood on a box is put down, as most cups stand.
+        self._hanging = {
+            key
+            for key, objects in self._objects.items()
+            if objects and np.median([each.clearance / each.box[5] for each in objects]) > 0.5
+        }
 
     def paste(self, scene: Scene, cloud: PointCloud, rng: np.random.Generator) -> tuple[Scene, PointCloud]:
         """``scene``, whose points are ``cloud``, with more objects. They replace the points that they cover."""
@@ -62,8 +69,18 @@ class ObjectBank:
         if not drawn:
             return scene, cloud
         boxes = np.array([each.box for each in drawn])
+        centre, reach = _extent(cloud.xyz)
+        apart = centre - [each.scan_centre for each in drawn]
+        # Scans from one sensor share its frame. Others, as in survey coordinates, are first laid over each other.
+        boxes[:, :3] += np.where(np.abs(apart) > reach, apart, 0)
         boxes[:, :2] += rng.uniform(-self.settings.shift, self.settings.shift, (len(boxes), 2))
-        placed = _free(boxes, scene.boxes, _seat(boxes, cloud.xyz))
+
+        ground = _ground(boxes, cloud.xyz)
+        has_room = ground < boxes[:, 2] + boxes[:, 5] / 2  # Any higher is the top of something else.
+        clearances = [each.clearance * (each.name.casefold() in self._hanging) for each in drawn]
+        boxes[has_room, 2] = (ground + clearances + boxes[:, 5] / 2)[has_room]
+        placed = _free(boxes, scene.boxes, has_room)
+
         parts = [cloud.subset(_inside(cloud.xyz, boxes[placed]).sum(axis=1) == 0)]
         parts += [replace(drawn[i].cloud, xyz=drawn[i].cloud.xyz + (boxes[i] - drawn[i].box)[:3]) for i in placed]
         joined, names = _joined(parts), [*scene.names, *(drawn[i].name for i in placed)]
@@ -86,22 +103,38 @@ def _inside(xyz: Floats, boxes: Floats) -> NDArray[np.bool_]:
     return inside
 
 
-def _seat(boxes: Floats, xyz: Floats) -> NDArray[np.bool_]:
-    """Stand each of ``boxes`` on the ground under it, in place. False where there is no room, or no scan nearby.
+def _cut_out(scene: Scene, cloud: PointCloud, wanted: list[int]) -> Iterator[_Object]:
+    """A point in several boxes goes with the smallest, so that a shelf brings no book without its label."""
+    if len(cloud) == 0:
+        return
+    inside, volumes = _inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1)
+    centre = _extent(cloud.xyz)[0]
+    for i, ground in zip(wanted, _ground(scene.boxes[wanted], cloud.xyz), strict=True):
+        own, box = inside[:, i].copy(), scene.boxes[i]
+        own[own] = ~inside[own][:, volumes < volumes[i]].any(axis=1)
+        yield _Object(scene.names[i], box, cloud.subset(own), box[2] - box[5] / 2 - ground, centre)
 
-    The ground is the lowest tenth of the points within the box's footprint, or failing those, within its length of it.
+
+def _extent(xyz: Floats) -> tuple[Floats, Floats]:
+    """The middle (3,) of a scan, and how far (3,) most of it reaches from there."""
+    low, middle, high = np.percentile(xyz[:: 1 + len(xyz) // 500], [2, 50, 98], axis=0)
+    return middle, (high - low) / 2
+
+
+def _ground(boxes: Floats, xyz: Floats) -> Floats:
+    """(K,): the height of the lowest tenth of the points in each box's footprint, or else within its length of that.
+
+    It is infinite where there are none.
     """
     columns = boxes.copy()
     columns[:, 5] = np.inf
-    surroundings = columns + 2 * boxes[:, 3:5].max(axis=1, keepdims=True, initial=0) * [0, 0, 0, 1, 1, 0, 0]
-    fits = np.zeros(len(boxes), dtype=bool)
+    surroundings = columns + 2 * boxes[:, 3:5].max(axis=1, keepdims=True) * [0, 0, 0, 1, 1, 0, 0]
+    ground = np.full(len(boxes), np.inf)
     for i, (under, near) in enumerate(zip(_inside(xyz, columns).T, _inside(xyz, surroundings).T, strict=True)):
         heights = xyz[under if under.any() else near, 2]
         if len(heights):
-            ground, half = np.partition(heights, len(heights) // 10)[len(heights) // 10], boxes[i, 5] / 2
-            fits[i] = ground < boxes[i, 2] + half  # Any higher is the top of something else.
-            boxes[i, 2] = ground + half
-    return fits
+            ground[i] = np.partition(heights, len(heights) // 10)[len(heights) // 10]
+    return ground
 
 
 def _free(boxes: Floats, taken: Floats, usable: NDArray[np.bool_]) -> list[int]:

@@ -66,11 +66,11 @@ def _read_npz(path: Path) -> NDArray[Any]:
 
 
 def _read_bin(path: Path) -> NDArray[Any]:
+    from davnet.data.kitti.layout import read_scan  # The layouts import this module.
+
     if not path.absolute().parent.name.lower().startswith("velodyne"):
         raise ValueError("it does not say how many columns it has; only those in KITTI's velodyne/ are known to have 4")
-    if path.stat().st_size % 16:
-        raise ValueError("it ends in the middle of a point")
-    return np.fromfile(path, "<f4").reshape(-1, 4)
+    return read_scan(path)
 
 
 READERS: dict[str, Callable[[Path], NDArray[Any]]] = {

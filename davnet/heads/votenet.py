@@ -1,10 +1,11 @@
 """VoteNet's proposal head."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from davnet import boxes, losses
@@ -12,6 +13,7 @@ from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
 from davnet.heads.box_code import decode_heading, decode_size, encode_heading, encode_size, pick
 from davnet.layers import OutputLayer, SetAbstraction, SetAbstractionConfig, SharedMLP, Widths
+from davnet.samplers import FarthestPointSampler
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes
 from davnet.task import Task
 
@@ -63,12 +65,15 @@ class VoteNetHead(Head[VoteNetOutput]):
         sample_seeds_in_eval: bool = False,
         scale: float = 1.0,
         weights: VoteNetLossWeights | None = None,
+        reach: float = math.inf,
     ) -> None:
         super().__init__()
         self.oriented = heading_bins is not None
         self.heading_bins = heading_bins or 1  # The published layout keeps one unused bin.
-        self.sample_seeds_in_eval = sample_seeds_in_eval
+        # Another sampler may read features, and the seeds' are not those that it was trained on.
+        self.sample_seeds_in_eval = sample_seeds_in_eval and isinstance(clustering.sampler, FarthestPointSampler)
         self.scale = scale
+        self.reach = reach
         self.weights = dict(weights or VoteNetLossWeights())
         self.register_buffer("size_priors", size_priors, persistent=False)
         self.clustering = clustering
@@ -117,7 +122,7 @@ class VoteNetHead(Head[VoteNetOutput]):
         stretch = encode_size(sizes, self.size_priors[labels])
         terms = {
             "objectness": losses.objectness_loss(output.objectness_logits, assignment),
-            "centre": losses.centre_loss(output.centres, targets, positive) / self.scale**2,
+            "centre": losses.centre_loss(output.centres, targets, positive, self.reach) / self.scale**2,
             "size_template": losses.classification_loss(output.size_logits, labels, positive),
             "size_residual": losses.regression_loss(pick(output.size_residuals, labels), stretch, positive),
             "classification": losses.classification_loss(output.class_logits, labels, positive),
@@ -140,8 +145,10 @@ class VoteNetHeadConfig(HeadConfig):
     heading_bins: PositiveInt = 12
     """Unused if the task is not oriented."""
     sample_seeds_in_eval: bool = True
-    """Outside training, choose cluster centres by where their seeds are, not by where the votes landed."""
+    """Outside training, D-FPS chooses cluster centres by where their seeds are, not by where the votes landed."""
     weights: VoteNetLossWeights = VoteNetLossWeights()
+    reach: PositiveFloat | None = None
+    """How far, in metres, a box pulls its nearest proposal. Set it where boxes may hold no seed, as with a LiDAR."""
 
     def build(self, channels: int, task: Task) -> VoteNetHead:
         return VoteNetHead(
@@ -152,6 +159,7 @@ class VoteNetHeadConfig(HeadConfig):
             sample_seeds_in_eval=self.sample_seeds_in_eval,
             scale=task.scale,
             weights=self.weights,
+            reach=self.reach or math.inf,
         )
 
     def check_votes(self, count: int) -> None:

@@ -1,5 +1,7 @@
 """The terms that heads build their losses from. Each is a mean across the batch."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
@@ -26,10 +28,13 @@ def objectness_loss(logits: Tensor, assignment: Assignment, object_weight: float
     return masked_mean(errors, assignment.positive | assignment.negative)
 
 
-def centre_loss(centres: Tensor, targets: Targets, positive: Tensor) -> Tensor:
-    """Squared metres from each positive of ``centres`` (B, P, 3) to the nearest box, and from each box back."""
+def centre_loss(centres: Tensor, targets: Targets, positive: Tensor, reach: float = math.inf) -> Tensor:
+    """Squared metres from each positive of ``centres`` (B, P, 3) to the nearest box, and from each box back.
+
+    A box whose nearest proposal is over ``reach`` metres away does not pull it.
+    """
     distances = squared_centre_distances(centres, targets)
-    to_boxes, to_proposals = distances.min(dim=2).values, distances.min(dim=1).values
+    to_boxes, to_proposals = distances.min(dim=2).values, distances.min(dim=1).values.clamp(max=reach**2)
     return masked_mean(to_boxes, positive) + masked_mean(to_proposals, targets.real)
 
 

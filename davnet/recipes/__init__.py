@@ -5,7 +5,7 @@ from collections.abc import Callable
 from davnet.data import DataSource, as_scenes, derive_task, kitti
 from davnet.errors import InputError
 from davnet.recipes.ablations import ablations
-from davnet.recipes.automatic import auto
+from davnet.recipes.automatic import auto, pasting_for
 from davnet.recipes.lidar import davnet_kitti, iassd_kitti
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
 from davnet.recipes.recipe import Recipe
@@ -62,9 +62,11 @@ def get(name: str, data: DataSource | None = None, minutes: float | None = None,
         return auto(data, minutes, gpus, sparse=name == "auto-sparse")
     recipe = _FIXED[name]()
     if data is not None:
-        found = derive_task(as_scenes(data))
+        scenes = as_scenes(data)
+        found = derive_task(scenes)
         known = recipe.model.task.names + kitti.OTHER_CLASSES * (recipe.model.task == kitti.TASK)
         recipe = recipe.replace({"model.task.oriented": found.oriented})
         if not {name.casefold() for name in found.names} <= {name.casefold() for name in known}:
-            recipe = recipe.replace({"model.task.classes": found.classes})
+            pasting = recipe.augmentation.pasting and pasting_for(scenes, found)
+            recipe = recipe.replace({"model.task.classes": found.classes, "augmentation.pasting": pasting})
     return recipe.replace({"schedule.minutes": minutes})

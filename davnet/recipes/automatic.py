@@ -55,13 +55,13 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
             rotation=math.pi * task.oriented,
             quarter_turns=not task.oriented,
             scale=(0.85, 1.15),
-            pasting=_pasting(scenes, task),
+            pasting=pasting_for(scenes, task),
         ),
         schedule=schedule,
     )
 
 
-def _pasting(scenes: Sequence[Scene], task: Task) -> Pasting | None:
+def pasting_for(scenes: Sequence[Scene], task: Task) -> Pasting | None:
     counts = Counter(name.casefold() for scene in scenes for name in scene.names)
     if counts.total() >= FEW_BOXES:
         return None
@@ -125,6 +125,7 @@ def _model(task: Task, width: int, points: int, backbone: BackboneConfig) -> Det
             sample_seeds_in_eval=False,
             # Until the bin is learned the residual is noise, and the refiner corrects it anyway.
             weights=VoteNetLossWeights(heading_bin=3, heading_residual=1),
+            reach=task.scale,
         ),
         assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
         refiner=DARConfig(

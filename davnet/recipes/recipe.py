@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, model_validator
 
 from davnet.config import Config
 from davnet.data import Augmentation
@@ -24,3 +24,11 @@ class Recipe(Config):
         """From JSON, such as the ``recipe.json`` that every run saves."""
         with reading(Path(path), "a recipe"):
             return cls.model_validate_json(Path(path).read_text(encoding="utf-8-sig"))
+
+    @model_validator(mode="after")
+    def _pastes_known_classes(self) -> Self:
+        names, pasting = self.model.task.names, self.augmentation.pasting
+        for name in pasting.fill_to if pasting else ():
+            if name.casefold() not in map(str.casefold, names):
+                raise ValueError(f"augmentation.pasting.fill_to has {name!r}, but the classes are {', '.join(names)}")
+        return self

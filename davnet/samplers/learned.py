@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pydantic import NonNegativeFloat
 from torch import nn
 
-from davnet.errors import InputError
 from davnet.losses.foreground import CentrenessUse, assign_points, foreground_loss
 from davnet.mlp import OutputLayer, SharedMLP, Widths
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
@@ -56,10 +55,6 @@ class ClassAwareSamplerConfig(SamplerConfig):
     weight: NonNegativeFloat = 1.0
 
     def build(self, channels: int, task: Task) -> LearnedSampler:
-        if channels == 0:
-            raise InputError(
-                "a learned sampler needs features: turn on preprocessing.height, or use it at a later stage"
-            )
         return LearnedSampler(channels, self.widths, len(task.classes), self._centreness(), self.margin, self.weight)
 
     def _centreness(self) -> CentrenessUse:

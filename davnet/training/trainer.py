@@ -77,6 +77,8 @@ def train(
         check_labels(recipe.model.task, scenes)
         torch.manual_seed(recipe.seed)
         detector = recipe.model.build()
+        if compile and not detector.backbone.static_shapes:
+            raise InputError("model.backbone has shapes that change with each scan, so train it without compiling")
         if init is not None and not stored:
             initialise(detector, init)
 

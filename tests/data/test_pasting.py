@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -43,6 +45,39 @@ def test_objects_arrive_whole_on_the_floor_and_apart(seed):
 @pytest.mark.parametrize("settings", [{"probability": 0}, {"min_points": 51}, {"fill_to": {"chair": 1, "sofa": 3}}])
 def test_a_scene_that_gets_nothing_stays_as_it_is(settings):
     assert pasted(0, **settings) == (SCENES[3], SCENES[3].scan)
+
+
+def paste_among(scenes, **fill_to):
+    bank = ObjectBank(Pasting(fill_to=fill_to), scenes, lambda i: scenes[i].scan)
+    return bank.paste(scenes[3], scenes[3].scan, np.random.default_rng(0))
+
+
+def moved(scene, by, rows=slice(None)):
+    xyz = scene.scan.xyz.copy()
+    xyz[rows] += by
+    return Scene(replace(scene.scan, xyz=xyz), scene.boxes + np.pad(by, (0, 4)), scene.names)
+
+
+def test_objects_that_hang_keep_their_height_above_the_floor():
+    scene, _ = paste_among([moved(each, (0, 0, 2), slice(-50, None)) for each in SCENES], chair=6)
+    assert len(scene.names) > 2
+    assert scene.boxes[:, 2] == pytest.approx(2.8)
+
+
+def test_scans_in_survey_coordinates_exchange_objects_too():
+    scene, _ = paste_among([moved(each, (5e5 + 100 * i, 4e6, 30 * i)) for i, each in enumerate(SCENES)], chair=6)
+    assert len(scene.names) > 3
+
+
+def test_an_object_leaves_behind_the_labelled_objects_inside_it():
+    def with_a_bag(scene):
+        bag = scene.boxes[0] * [1, 1, 1, 0.1, 0.1, 0.1, 1]
+        points = np.vstack([np.column_stack([scene.scan.xyz, scene.scan.intensity]), [*bag[:3], 99]])
+        return Scene(PointCloud.from_array(points), [scene.boxes[0], bag], ["chair", "bag"])
+
+    scene, cloud = paste_among([with_a_bag(each) for each in SCENES], chair=6)
+    assert scene.names.count("chair") > 2
+    assert (cloud.intensity == 99).sum() == 1
 
 
 def test_batches_repeat_and_have_room_for_pasted_boxes():

@@ -35,6 +35,7 @@ def test_centre_loss_goes_from_positives_to_boxes_and_from_boxes_to_any_proposal
     targets = targets_of(cubes([[3, 0, 0], [10, 0, 0]]), cubes([[0, 5, 0]]))
     positive = torch.tensor([[True, False], [True, False]])
     assert losses.centre_loss(centres, targets, positive).item() == pytest.approx((4 + 25) / 2 + (4 + 1 + 25) / 3)
+    assert losses.centre_loss(centres, targets, positive, reach=3).item() == pytest.approx(29 / 2 + (4 + 1 + 9) / 3)
 
 
 def test_centre_loss_without_boxes_is_zero_with_zero_gradient():

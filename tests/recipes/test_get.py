@@ -43,3 +43,10 @@ def test_a_time_budget_goes_into_the_schedule():
 @pytest.mark.parametrize("name", ["Car", "Tram"])
 def test_kittis_own_labels_leave_its_recipes_alone(name):
     assert recipes.get("iassd-kitti", one_object(name, TURNED)) == recipes.get("iassd-kitti")
+
+
+def test_pasting_follows_the_classes():
+    recipe = recipes.get("iassd-kitti", one_object("pallet", TURNED))
+    assert list(recipe.augmentation.pasting.fill_to) == ["pallet"]
+    with pytest.raises(ValueError, match="fill_to has 'palet'"):
+        recipe.replace({"augmentation.pasting.fill_to": {"palet": 3}})

@@ -1,11 +1,11 @@
 import pytest
 import torch
+from pydantic import ValidationError
 
-from davnet import InputError
 from davnet.samplers import CentroidAwareSamplerConfig, ClassAwareSamplerConfig
 from davnet.structures import PointSet
 from tests.heads.handmade import cubes, targets_of
-from tests.tiny import TASK
+from tests.tiny import TASK, tiny_model
 
 
 def offsets_of_kept_points(config):
@@ -32,6 +32,12 @@ def test_centroid_aware_sampling_learns_to_keep_central_points(soft_target):
     assert offsets_of_kept_points(CentroidAwareSamplerConfig(soft_target=soft_target)).mean() < 0.3
 
 
-def test_points_without_features_are_refused():
-    with pytest.raises(InputError, match="needs features"):
-        ClassAwareSamplerConfig().build(0, TASK)
+def test_points_without_features_are_refused_when_the_config_is_made():
+    with pytest.raises(ValidationError, match=r"backbone\.stages\.0\.sampler needs features"):
+        tiny_model().replace({"preprocessing.height": False, "backbone.stages.0.sampler": CentroidAwareSamplerConfig()})
+
+
+def test_a_learned_sampler_of_clusters_sees_the_votes_outside_training_too():
+    detector, seen = tiny_model().replace({"head.clustering.sampler": ClassAwareSamplerConfig()}).build(), []
+    detector.head.clustering.sampler.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+    assert detector.infer(torch.rand(1, 512, 4)).votes.features is seen[0].features

@@ -33,6 +33,10 @@ def batches(recipe, data=None, **options):
     return Batches(data or scenes(), recipe.model.task, preprocessing, recipe.augmentation, 2, seed=0, **options)
 
 
+def with_intensity():
+    return [Scene(each.scan[:, [0, 1, 2, 2]], each.boxes, each.names) for each in scenes()]
+
+
 def terms_and_gradients(objective, batch):
     objective.zero_grad()
     terms = objective(batch.points, vars(batch.targets), vars(batch.transform))
@@ -57,13 +61,32 @@ def test_augmentation_model_and_loss_compile_as_one_graph_for_every_batch(bf16):
 def test_a_whole_step_runs_on_tensors_that_hold_no_values(name, monkeypatch):
     monkeypatch.setattr(torch.nn.Module, "to", lambda module, *_, **__: module)  # torch cannot move fake parameters.
     recipe = RECIPES[name]()
-    with_intensity = [Scene(each.scan[:, [0, 1, 2, 2]], each.boxes, each.names) for each in scenes()]
-    batch, fabric = batches(recipe, with_intensity)[0], Fabric(accelerator="cpu")
+    batch, fabric = batches(recipe, with_intensity())[0], Fabric(accelerator="cpu")
     with FakeTensorMode() as fake:
         learner = Learner(recipe.model.build(), recipe.schedule, fabric)
         values = learner.step(batch._each(fake.from_tensor), step=0)
         with pytest.raises(RuntimeError, match="local_scalar"):
             values["vote"].item()
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_no_tensor_of_the_step_stays_behind_on_the_cpu(name):
+    recipe, meta = RECIPES[name](), torch.device("meta")
+    detector, batch = recipe.model.build().to(meta), batches(recipe, with_intensity())[0].to(meta)
+    output = detector(batch.transform.points(batch.points))
+    terms = detector.loss(output, batch.transform.targets(batch.targets, recipe.model.task.oriented))
+    sum(terms.values()).backward()
+    assert all(each.grad.is_meta for each in detector.parameters())
+
+
+def test_a_step_compiled_by_inductor_matches_the_eager_one():
+    recipe, found = tiny_recipe(), []
+    detector, batch = recipe.model.build(), batches(recipe)[0]
+    torch.compiler.reset()
+    for execution in (Execution(), Execution(compile=True)):
+        learner = Learner(copy.deepcopy(detector), recipe.schedule, Fabric(accelerator="cpu"), execution)
+        found.append(learner.step(batch, step=0))
+    torch.testing.assert_close(*found, rtol=1e-2, atol=1e-3)
 
 
 def test_a_step_on_the_emulated_gpu_matches_the_cpu():
@@ -115,3 +138,8 @@ def test_a_compiled_run_stays_compiled_while_the_norms_momentum_falls(tmp_path, 
         torch.compiler.reset()
         train(tmp_path, steps=6, overrides=overrides, compile=True)
     assert len(graphs) == 3
+
+
+def test_a_backbone_of_changing_shapes_is_not_compiled(tmp_path):
+    with pytest.raises(davnet.InputError, match="without compiling"):
+        train(tmp_path, "auto-sparse", steps=1, compile=True)

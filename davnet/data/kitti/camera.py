@@ -59,15 +59,17 @@ class Camera:
         return np.column_stack([bottoms + sizes * [0, 0, 0.5], sizes, _other_heading(camera_boxes[:, 6])])
 
     def results(self, found: Detections) -> KittiObjects:
-        """``found`` as the benchmark takes it."""
+        """``found`` as the benchmark takes it: without boxes outside the image, where nothing is labelled."""
         boxes = found.boxes
         bottoms = _applied(self.from_lidar, boxes[:, :3] - boxes[:, 3:6] * [0, 0, 0.5])
         turn = _other_heading(boxes[:, 6])
         alpha = wrap_angle(torch.from_numpy(turn + np.arctan2(boxes[:, 1], boxes[:, 0]))).numpy()
         camera_boxes = np.column_stack([boxes[:, 5:2:-1], bottoms, turn])
         unknown = np.full((len(boxes), 2), -1)  # Truncation and occlusion.
-        table = np.column_stack([unknown, alpha, self._image_boxes(camera_boxes), camera_boxes, found.scores])
-        return KittiObjects(np.array(found.names, dtype=np.str_), table)
+        pixels = self._image_boxes(camera_boxes)
+        table = np.column_stack([unknown, alpha, pixels, camera_boxes, found.scores])
+        in_view = (pixels[:, 2:] > pixels[:, :2]).all(axis=1) & (bottoms[:, 2] > 0)
+        return KittiObjects(np.array(found.names, dtype=np.str_)[in_view], table[in_view])
 
     def detections(self, results: KittiObjects) -> Detections:
         """The reverse of `results`."""

@@ -4,11 +4,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from davnet.data.folder import child, files_by_id, listed_ids, split_lists
 from davnet.data.kitti.camera import LEVEL_CAMERA, USUAL_IMAGE_SIZE, Camera
 from davnet.data.kitti.objects import KittiObjects
-from davnet.data.scans import read_points
+from davnet.errors import InputError
 from davnet.files import reading
 from davnet.scene import PointCloud, Scene
 
@@ -33,16 +34,28 @@ class KittiScene(Scene):
         return Camera.from_file(self.files["calib"], _image_size(self.files["image_2"]))
 
     def _visible_points(self) -> PointCloud:
-        cloud = read_points(self.files["velodyne"])
-        return cloud.subset(self.camera.sees(cloud.xyz))
+        path = self.files["velodyne"]
+        with reading(path, "a KITTI scan"):
+            return PointCloud.from_array(_visible(_read_sweep(path), self.camera), str(path))
+
+
+def read_scan(path: Path) -> NDArray[np.float32]:
+    """The rows of a file in ``velodyne/``: cut to the camera's view, as in training, if its calibration is there."""
+    sweep, part = _read_sweep(path), path.absolute().parents[1]
+    calibration, image = (child(part, name) / f"{path.stem}{_SUFFIXES[name]}" for name in ("calib", "image_2"))
+    return _visible(sweep, Camera.from_file(calibration, _image_size(image))) if calibration.exists() else sweep
 
 
 def holds(root: Path) -> bool:
-    return any(child(_part(root, split), name).is_dir() for split in ("train", "test") for name in _SUFFIXES)
+    parts = root, child(root, "training"), child(root, "testing")
+    return any(child(part, name).is_dir() for part in parts if part.is_dir() for name in _SUFFIXES)
 
 
 def splits(root: Path) -> list[str]:
-    return list(split_lists(root))
+    """The download has no lists, only the two folders."""
+    if not child(root, "testing").is_dir():
+        return list(split_lists(root))
+    return list(dict.fromkeys([*(split_lists(root) or ["train"]), "test"]))
 
 
 def read(root: Path, split: str | None) -> list[Scene]:
@@ -50,7 +63,8 @@ def read(root: Path, split: str | None) -> list[Scene]:
     folders = {name: child(part, name) for name in _SUFFIXES}
     files = {name: files_by_id(folders[name], [suffix]) for name, suffix in _SUFFIXES.items()}
     known = files["velodyne"] | files["label_2"]
-    ids = sorted(known) if split is None else listed_ids(split_lists(root)[split], known)
+    lists = split_lists(root)
+    ids = listed_ids(lists[split], known) if split in lists else sorted(known)
 
     def files_of(frame: str) -> dict[str, Path]:
         return {name: files[name].get(frame, folders[name] / f"{frame}{end}") for name, end in _SUFFIXES.items()}
@@ -61,8 +75,23 @@ def read(root: Path, split: str | None) -> list[Scene]:
 
 def _part(root: Path, split: str | None) -> Path:
     """``root`` may also be ``training`` or ``testing`` itself."""
-    candidates = [child(root, name) for name in ("testing", "training")[split != "test" :]]
-    return next((path for path in candidates if path.is_dir()), root)
+    training, testing = child(root, "training"), child(root, "testing")
+    if not training.is_dir() and not testing.is_dir():
+        return root
+    part = testing if split == "test" else training
+    if not part.is_dir():
+        raise InputError(f"{part}: no such folder, and the split {split!r} is read from there")
+    return part
+
+
+def _read_sweep(path: Path) -> NDArray[np.float32]:
+    if path.stat().st_size % 16:
+        raise ValueError("it ends in the middle of a point")
+    return np.fromfile(path, "<f4").reshape(-1, 4)
+
+
+def _visible(sweep: NDArray[np.float32], camera: Camera) -> NDArray[np.float32]:
+    return sweep.compress(camera.sees(sweep[:, :3].astype(np.float64)), axis=0)
 
 
 def _image_size(path: Path) -> tuple[int, int]:

@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -21,6 +22,28 @@ def test_labels_become_our_boxes_and_the_scan_is_cut_to_the_image(tmp_path):
     assert scene.boxes[0] == pytest.approx([10.25, -2, -0.95, 4, 1.6, 1.5, 1.2 - math.pi / 2])
     cloud = read_points(scene.scan)
     assert np.column_stack([cloud.xyz, cloud.intensity]).tolist() == SEEN
+
+
+def test_a_scan_read_alone_is_cut_too_if_its_calibration_is_there(tmp_path):
+    scan = write_frames(tmp_path) / "training/velodyne/000000.bin"
+    assert len(read_points(scan)) == 1
+    (tmp_path / "training/calib/000000.txt").unlink()
+    assert len(read_points(scan)) == 4
+
+
+def test_the_test_split_is_never_read_from_the_training_frames(tmp_path):
+    write_frames(tmp_path, split="test", count=3)
+    with pytest.raises(InputError, match="testing: no such folder"):
+        read_dataset(tmp_path, "test")
+    write_frames(tmp_path, labels=None, part="testing", split="test", count=2)
+    shutil.rmtree(tmp_path / "ImageSets")
+    assert [len(read_dataset(tmp_path, split)) for split in ("train", "test")] == [3, 2]
+
+
+def test_detections_outside_the_image_are_no_results(tmp_path):
+    boxes = np.array([(x, y, -1, 4, 2, 1.5, 0) for x, y in ((10, 30), (10, 0), (-10, 0))], dtype=float)
+    results = frame(write_frames(tmp_path)).camera.results(Detections.from_rows(boxes, "abc", np.ones(3)))
+    assert results.names.tolist() == ["b"]
 
 
 def test_an_image_gives_the_size_of_the_view(tmp_path):
