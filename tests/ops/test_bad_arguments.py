@@ -42,7 +42,8 @@ def test_a_wrong_rank_or_dtype_raises(backend, name, spoil, error, message):
     ],
 )
 def test_tensors_that_disagree_raise(backend, name, spoil, error, message):
-    for arguments in each_tensor_spoilt(backend, registered_calls()[name][0], spoil):
+    free = (name, message) == ("correlate_rows", "shape")  # Its first argument shares no size with the others.
+    for arguments in list(each_tensor_spoilt(backend, registered_calls()[name][0], spoil))[free:]:
         with pytest.raises(error, match=message):
             getattr(torch.ops.davnet, name)(*arguments)
 
