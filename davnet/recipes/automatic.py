@@ -4,9 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from davnet.backbones import BackboneConfig, PointNet2Config, SparseUNetConfig
 from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
-from davnet.data.statistics import Survey, survey_scans
+from davnet.data.statistics import survey_scans
 from davnet.detector import DetectorConfig
 from davnet.heads import (
     DARConfig,
@@ -31,7 +33,8 @@ GPU_WORTH = 30
 FEW_BOXES = 2000
 """A set with fewer shows too few arrangements of its objects, so more are made by pasting."""
 FEW_POINTS_ON_OBJECTS = 0.1
-"""Where objects hold less than this share of a scan, as with a LiDAR, up to three times the points are drawn."""
+"""Where objects hold less than this share of a scan, as with a LiDAR, more points are drawn."""
+MORE_POINTS = 3
 
 
 def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: bool = False) -> Recipe:
@@ -45,20 +48,28 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     schedule = Schedule(
         batch_size=8 * gpus or 4, minutes=minutes, learning_rate=0.006, weight_decay=0.01, gradient_clip=10
     )
-    width = _width(minutes * (GPU_WORTH * gpus or 1))
-    points = _points(width, survey_scans(scenes))
+    survey = survey_scans(scenes)
+    thin = survey.on_objects < FEW_POINTS_ON_OBJECTS
+    more = MORE_POINTS if thin else 1
+    width = _width(minutes * (GPU_WORTH * gpus or 1) / more)
+    points = max(256 * width, min(256 * width * more, survey.points // 1024 * 1024))
     return Recipe(
         name="auto-sparse" if sparse else "auto",
         model=_model(task, width, points, (_sparse_unet if sparse else _pointnet2)(task, width, points)),
-        augmentation=Augmentation(
-            flip_x=True,
-            rotation=math.pi * task.oriented,
-            quarter_turns=not task.oriented,
-            scale=(0.85, 1.15),
-            pasting=pasting_for(scenes, task),
-        ),
+        augmentation=_moves(scenes, task, thin).replace(pasting=pasting_for(scenes, task)),
         schedule=schedule,
     )
+
+
+def _moves(scenes: Sequence[Scene], task: Task, thin: bool) -> Augmentation:
+    if not task.oriented:
+        return Augmentation(flip_x=True, quarter_turns=True, scale=(0.85, 1.15))
+    boxes = np.concatenate([scene.boxes for scene in scenes])
+    if not thin or abs(np.exp(2j * boxes[:, 6]).mean()) < 0.5:
+        return Augmentation(flip_x=True, rotation=math.pi, scale=(0.85, 1.15))
+    # Traffic: most objects lie along one line. With few points on each, that and their size are worth knowing.
+    ahead, aside = np.abs(boxes[:, :2].mean(axis=0)).tolist()
+    return Augmentation(flip_x=aside > ahead, flip_y=aside <= ahead, rotation=math.pi / 4, scale=(0.92, 1.08))
 
 
 def pasting_for(scenes: Sequence[Scene], task: Task) -> Pasting | None:
@@ -73,12 +84,6 @@ def pasting_for(scenes: Sequence[Scene], task: Task) -> Pasting | None:
 def _width(minutes: float) -> int:
     """The first layer's channels. A step costs about their cube, so a longer run also gets more steps."""
     return min(64, max(16, 8 * round(2 * math.pow(minutes / 3, 1 / 4))))
-
-
-def _points(width: int, survey: Survey) -> int:
-    usual = 256 * width
-    more = min(3 * usual, survey.points // 1024 * 1024)
-    return max(usual, more) if survey.on_objects < FEW_POINTS_ON_OBJECTS else usual
 
 
 def _stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:

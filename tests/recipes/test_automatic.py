@@ -73,3 +73,10 @@ def test_more_points_are_drawn_where_objects_hold_few_of_them():
 def test_objects_are_pasted_only_where_there_are_few(rooms):
     assert auto(rooms).augmentation.pasting.fill_to.keys() == set(auto(rooms).model.task.names)
     assert auto(rooms * 200).augmentation.pasting is None
+
+
+@pytest.mark.parametrize(("yaws", "rotation", "flip_y"), [((0.1, 3.1), np.pi / 4, True), ((0.1, 1.6), np.pi, False)])
+def test_lidar_scans_are_turned_less_if_their_objects_lie_along_one_line(yaws, rotation, flip_y):
+    scan = np.random.default_rng(0).uniform(-30, 30, (5000, 3))
+    moves = auto([(scan, [(20, 3, 0, 4, 2, 1.5, yaw) for yaw in yaws])]).augmentation
+    assert (moves.rotation, moves.flip_y, moves.flip_x) == (rotation, flip_y, not flip_y)
