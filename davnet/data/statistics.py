@@ -55,15 +55,19 @@ class Survey:
     points: int
     on_objects: float
     """The share of a scan's points that lie in a box."""
+    reflectance: bool
+    """Whether every one of them has intensities that vary, from 0 to 1."""
 
 
 def survey_scans(scenes: Sequence[Scene]) -> Survey:
     require_boxes(scenes)
-    labelled, rows = [scene for scene in scenes if scene.names], []
+    labelled, rows, reflectance = [scene for scene in scenes if scene.names], [], True
     for scene in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]:
-        xyz = read_points(scene.scan).xyz
-        some = torch.tensor(xyz[:: 1 + len(xyz) // _SURVEYED_POINTS])
+        cloud = read_points(scene.scan)
+        some = torch.tensor(cloud.xyz[:: 1 + len(cloud) // _SURVEYED_POINTS])
         inside = ops.points_in_boxes(some, torch.tensor(scene.boxes)).any(dim=1)
-        rows.append((len(xyz), int(inside.sum()) / max(1, len(some))))
+        rows.append((len(cloud), int(inside.sum()) / max(1, len(some))))
+        values = cloud.intensity
+        reflectance &= values is not None and bool(0 <= values.min(initial=1) < values.max(initial=0) <= 1)
     points, on_objects = np.median(rows, axis=0).tolist()
-    return Survey(int(points), on_objects)
+    return Survey(int(points), on_objects, reflectance)

@@ -53,9 +53,11 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     more = MORE_POINTS if thin else 1
     width = _width(minutes * (GPU_WORTH * gpus or 1) / more)
     points = max(256 * width, min(256 * width * more, survey.points // 1024 * 1024))
+    # Outdoors there is no one floor to measure height from.
+    inputs = PreprocessingConfig(points=points, height=not thin, intensity=thin and survey.reflectance)
     return Recipe(
         name="auto-sparse" if sparse else "auto",
-        model=_model(task, width, points, (_sparse_unet if sparse else _pointnet2)(task, width, points)),
+        model=_model(task, width, inputs, (_sparse_unet if sparse else _pointnet2)(task, width, points)),
         augmentation=_moves(scenes, task, thin).replace(pasting=pasting_for(scenes, task)),
         schedule=schedule,
     )
@@ -111,11 +113,11 @@ def _sparse_unet(task: Task, width: int, points: int) -> BackboneConfig:
     )
 
 
-def _model(task: Task, width: int, points: int, backbone: BackboneConfig) -> DetectorConfig:
+def _model(task: Task, width: int, inputs: PreprocessingConfig, backbone: BackboneConfig) -> DetectorConfig:
     wide, margin = 4 * width, 0.02 * task.scale
     return DetectorConfig(
         task=task,
-        preprocessing=PreprocessingConfig(points=points),
+        preprocessing=inputs,
         backbone=backbone,
         voting=VotingConfig(
             widths=(wide,),
