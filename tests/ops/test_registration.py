@@ -65,11 +65,11 @@ class PointNetwork(nn.Module):
 
 def test_a_training_step_compiles_as_one_graph_for_any_number_of_points(backend):
     torch.compiler.reset()
-    eager = PointNetwork().to(backend.device)
+    eager = PointNetwork().to(backend.device, torch.float64)  # In float32, the order of atomic additions would show.
     twin = copy.deepcopy(eager)
     compiled = torch.compile(twin, fullgraph=True, dynamic=True, backend="aot_eager")
     for count in (30, 41):
-        points = backend.put(uniform(count), torch.float32)
+        points = backend.put(uniform(count))
         expected, result = eager(points), compiled(points)
         torch.testing.assert_close(result, expected)
         (expected.square().sum() + result.square().sum()).backward()

@@ -5,7 +5,7 @@ from davnet.recipes import Recipe
 from tests.tiny import tiny_recipe
 
 
-@pytest.mark.parametrize("name", [name for name in recipes.names() if name != "auto"])
+@pytest.mark.parametrize("name", [name for name in recipes.names() if not name.startswith("auto")])
 def test_a_recipe_survives_its_file(name, tmp_path):
     path = tmp_path / "recipe.json"
     path.write_text(recipes.get(name).model_dump_json())
