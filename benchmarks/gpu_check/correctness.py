@@ -28,7 +28,7 @@ def calls(dtype):
 
 
 def suite():
-    chosen = "cuda and not emulat" if ON_GPU else "reference and not compile and not opcheck and not test_cpu_kernels"
+    chosen = "[cuda" if ON_GPU else "[reference and not compile and not opcheck"  # A test's id starts with its backend.
     sys.exit(pytest.main(["tests/ops", "-q", "--tb=line", "-p", "no:cacheprovider", "-k", f"{chosen} and not scipy"]))
 
 
