@@ -8,6 +8,7 @@
 #include "grouping.h"
 #include "neighbours.h"
 #include "normalisation.h"
+#include "pooling.h"
 #include "sampling.h"
 #include "sparse.h"
 
@@ -19,6 +20,8 @@ template <typename T, int Dims>
 using Out = nb::ndarray<T, nb::ndim<Dims>, nb::c_contig, nb::device::cpu>;
 template <typename T, int Dims>
 using In = Out<const T, Dims>;
+template <typename T, int Dims>
+using MaybeIn = std::optional<In<T, Dims>>;
 
 // Implicit conversion is off: it would write the results into a temporary copy.
 template <typename... Arguments>
@@ -28,7 +31,7 @@ void bind(nb::module_& module, const char* name, void (*kernel)(Arguments...)) {
 }
 
 template <typename T>
-Links<T> links_of(const In<int64_t, 3>& indices, const std::optional<In<T, 3>>& weights, size_t rows, size_t channels) {
+Links<T> links_of(const In<int64_t, 3>& indices, const MaybeIn<T, 3>& weights, size_t rows, size_t channels) {
   const int64_t* shape = indices.shape_ptr();
   return {indices.data(),   weights ? weights->data() : nullptr, shape[0], shape[1], shape[2], int64_t(rows),
           int64_t(channels)};
@@ -67,7 +70,7 @@ void bind_kernels(nb::module_& module) {
       });
   bind(
       module, "gather_rows",
-      +[](In<T, 3> features, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, Out<T, 3> out, int threads) {
+      +[](In<T, 3> features, In<int64_t, 3> indices, MaybeIn<T, 3> weights, Out<T, 3> out, int threads) {
         gather_rows(links_of<T>(indices, weights, features.shape(1), features.shape(2)), features.data(), out.data(),
                     threads);
       });
@@ -79,8 +82,7 @@ void bind_kernels(nb::module_& module) {
       });
   bind(
       module, "scatter_rows",
-      +[](In<T, 3> values, In<int64_t, 3> indices, std::optional<In<T, 3>> weights, int64_t rows, Out<T, 3> out,
-          int threads) {
+      +[](In<T, 3> values, In<int64_t, 3> indices, MaybeIn<T, 3> weights, int64_t rows, Out<T, 3> out, int threads) {
         scatter_rows(links_of<T>(indices, weights, rows, values.shape(2)), values.data(), out.data(), threads);
       });
   bind(
@@ -125,6 +127,55 @@ void bind_kernels(nb::module_& module) {
       });
 }
 
+template <typename Array>
+auto data_of(const std::optional<Array>& array) {
+  return array ? array->data() : nullptr;
+}
+
+template <typename T>
+Values<T> values_of(const MaybeIn<T, 2>& stored, const MaybeIn<int64_t, 1>& indices, const MaybeIn<T, 2>& inputs,
+                    const MaybeIn<T, 2>& weights) {
+  if (!inputs) return {stored->data(), nullptr, nullptr, nullptr, stored->shape_ptr()[0], stored->shape_ptr()[1], 0};
+  const int64_t rows = inputs->shape(0), *shape = weights->shape_ptr();
+  if (indices) Links<T>{indices->data(), nullptr, 1, rows, 1, stored->shape_ptr()[0], 0}.check_range();
+  return {data_of(stored), inputs->data(), weights->data(), data_of(indices), rows, shape[1], shape[0]};
+}
+
+template <typename T>
+void bind_pooling_kernels(nb::module_& module) {
+  using Matrix = In<T, 2>;
+  using Maybe = MaybeIn<T, 2>;
+  using Rows = MaybeIn<int64_t, 1>;
+  bind(
+      module, "first_moments", +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Out<T, 2> out, int threads) {
+        first_moments(values_of<T>(stored, rows, inputs, first), out.data(), threads);
+      });
+  bind(
+      module, "first_backward",
+      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix terms, Out<T, 2> passed, int threads) {
+        const auto values = values_of<T>(stored, rows, inputs, first);
+        first_backward<T>(values, {terms.data(), passed.data(), nullptr, 1, values.channels}, passed.data(), threads);
+      });
+  bind(
+      module, "link_forward",
+      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, Matrix weights, int64_t group,
+          In<T, 1> signs, Out<T, 2> out, std::optional<Out<int32_t, 2>> winners, std::optional<Out<T, 2>> moments,
+          int threads) {
+        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), weights.data(), weights.shape_ptr()[1], group}
+            .forward(signs.data(), out.data(), data_of(winners), data_of(moments), threads);
+      });
+  bind(
+      module, "link_backward",
+      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, Matrix weights, int64_t group,
+          Matrix transposed, Maybe next, Matrix terms, Matrix passed, MaybeIn<int32_t, 2> winners, Out<T, 2> further,
+          Out<T, 2> of_norm, Out<T, 2> of_weights, int threads) {
+        const int64_t width = weights.shape(1);
+        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), weights.data(), width, group}.backward(
+            transposed.data(), data_of(next), {terms.data(), passed.data(), data_of(winners), group, width},
+            further.data(), of_norm.data(), of_weights.data(), threads);
+      });
+}
+
 void bind_integer_kernels(nb::module_& module) {
   bind(
       module, "voxel_neighbours",
@@ -138,5 +189,7 @@ void bind_integer_kernels(nb::module_& module) {
 NB_MODULE(_davnet_cpu, module) {
   davnet::bind_kernels<float>(module);
   davnet::bind_kernels<double>(module);
+  davnet::bind_pooling_kernels<float>(module);
+  davnet::bind_pooling_kernels<double>(module);
   davnet::bind_integer_kernels(module);
 }

@@ -7,6 +7,7 @@
 
 // Compiles a function once for each instruction set; the loader picks the best that the machine has.
 #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define DAVNET_CHOOSES_SIMD
 #define DAVNET_SIMD __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define DAVNET_SIMD

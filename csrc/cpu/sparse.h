@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "parallel.h"
+#include "product.h"
 
 namespace davnet {
 
@@ -30,20 +30,16 @@ inline void voxel_neighbours(const int64_t* keys, int64_t count, int64_t x_step,
 
 template <typename T>
 struct SparseConvolution {
-  static constexpr int kTile = 256;              // Outputs handled together, so that their rows stay in the cache.
-  static constexpr int kRows = 8;                // The block of sums that is held in registers:
-  static constexpr int kLanes = 64 / sizeof(T);  // kRows by kLanes.
+  static constexpr int kTile = 256;  // Outputs handled together, so that their rows stay in the cache.
 
   const T* features;
   const int32_t* table;
   int64_t inputs, outputs, taps, in_channels, out_channels;
 
-  static int64_t rounded_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
-
   // `weights` is (taps, in_channels, out_channels).
   void forward(const T* weights, T* out, int threads) const {
     check_range();
-    const int64_t width = rounded_up(out_channels, kLanes);
+    const int64_t width = rounded_up(out_channels, kBlockColumns);
     std::vector<T> padded(taps * in_channels * width);
     for (int64_t row = 0; row < taps * in_channels; ++row)
       std::copy_n(weights + row * out_channels, out_channels, padded.data() + row * width);
@@ -57,7 +53,7 @@ struct SparseConvolution {
 
   void weight_gradient(const T* gradient, T* out, int threads) const {
     check_range();
-    const int64_t height = rounded_up(in_channels, kRows), width = rounded_up(out_channels, kLanes);
+    const int64_t height = rounded_up(in_channels, kBlockRows), width = rounded_up(out_channels, kBlockColumns);
     parallel_for(taps, 1, threads, [&](int64_t tap, int64_t) {
       std::vector<T> left(kTile * height), right(kTile * width), sums(height * width);
       for (int64_t begin = 0; begin < outputs; begin += kTile)
@@ -84,44 +80,17 @@ struct SparseConvolution {
     return count;
   }
 
-  // sums[r][lane] += the sum over i < depth of left[r][i * step] * right[i * width + lane], for each lane < width.
-  [[gnu::always_inline]] static void multiply(const T* const* left, int64_t step, const T* right, int64_t depth,
-                                              int64_t width, T* const* sums) {
-    for (int64_t first = 0; first < width; first += kLanes) {
-      T block[kRows][kLanes];
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-#pragma omp simd
-        for (int lane = 0; lane < kLanes; ++lane) block[r][lane] = sums[r][first + lane];
-      }
-      for (int64_t i = 0; i < depth; ++i) {
-#pragma GCC unroll 8
-        for (int r = 0; r < kRows; ++r) {
-          const T factor = left[r][i * step];
-#pragma omp simd
-          for (int lane = 0; lane < kLanes; ++lane) block[r][lane] += factor * right[i * width + first + lane];
-        }
-      }
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-#pragma omp simd
-        for (int lane = 0; lane < kLanes; ++lane) sums[r][first + lane] = block[r][lane];
-      }
-    }
-  }
-
   DAVNET_SIMD void forward_tile(const T* weights, int64_t width, int64_t begin, int64_t end, T* sums) const {
-    int32_t from[kTile + kRows], to[kTile + kRows];
+    int32_t from[kTile + kBlockRows], to[kTile + kBlockRows];
     for (int64_t tap = 0; tap < taps; ++tap) {
       const int count = linked(tap, begin, end, from, to);
       // The last block is filled up with links into a spare row.
-      std::fill_n(from + count, kRows, 0), std::fill_n(to + count, kRows, kTile);
-      for (int link = 0; link < count; link += kRows) {
-        const T* rows[kRows];
-        T* targets[kRows];
-        for (int r = 0; r < kRows; ++r)
-          rows[r] = features + from[link + r] * in_channels, targets[r] = sums + to[link + r] * width;
-        multiply(rows, 1, weights + tap * in_channels * width, in_channels, width, targets);
+      std::fill_n(from + count, kBlockRows, 0), std::fill_n(to + count, kBlockRows, kTile);
+      Product<T> product{{}, {}, weights + tap * in_channels * width, 1, in_channels, width, true};
+      for (int link = 0; link < count; link += kBlockRows) {
+        for (int r = 0; r < kBlockRows; ++r)
+          product.left[r] = features + from[link + r] * in_channels, product.sums[r] = sums + to[link + r] * width;
+        product.run();
       }
     }
   }
@@ -134,12 +103,7 @@ struct SparseConvolution {
       std::copy_n(features + from[link] * in_channels, in_channels, left + link * height);
       std::copy_n(gradient + (begin + to[link]) * out_channels, out_channels, right + link * width);
     }
-    for (int64_t channel = 0; channel < height; channel += kRows) {
-      const T* columns[kRows];
-      T* targets[kRows];
-      for (int r = 0; r < kRows; ++r) columns[r] = left + channel + r, targets[r] = sums + (channel + r) * width;
-      multiply(columns, height, right, count, width, targets);
-    }
+    multiply<T>(Strided<T>::plain(left, count, height).transposed(), right, width, sums, true);
   }
 };
 

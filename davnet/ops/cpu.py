@@ -26,10 +26,17 @@ def extension() -> ModuleType | None:
         return None
 
 
+def takes(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype in _DTYPES and extension() is not None
+
+
 def run(operator: str, *arguments: Any) -> bool:
     """Fill the outputs that end ``arguments``. False if the reference must do it instead."""
-    if not arguments[0].is_cpu or arguments[0].dtype not in _DTYPES or extension() is None:
-        return False
+    if taken := takes(arguments[0]):
+        call(operator, *arguments)
+    return taken
+
+
+def call(kernel: str, *arguments: Any) -> None:
     arrays = [each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments]
-    getattr(extension(), operator)(*arrays, torch.get_num_threads())
-    return True
+    getattr(extension(), kernel)(*arrays, torch.get_num_threads())

@@ -27,6 +27,11 @@ def use_reference() -> Iterator[None]:
         _reference_only = previous
 
 
+def runs_on_cpu_kernels(tensor: torch.Tensor) -> bool:
+    """False also for a tensor that holds no values, as when torch traces."""
+    return type(tensor) is torch.Tensor and not (_reference_only or cuda.on_card(tensor)) and cpu.takes(tensor)
+
+
 def operator(
     reference: Callable[..., Any],
 ) -> Callable[[Callable[Arguments, Outputs]], Callable[Arguments, Outputs]]:

@@ -3,6 +3,7 @@
 Apart, these three read and write the largest tensors of a point network some ten times in each step.
 """
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import torch
@@ -18,19 +19,30 @@ def norm_relu_max(values: Tensor, norm: nn.BatchNorm1d) -> Tensor:
 
     While ``norm`` is training, it uses the statistics of all M * K rows and updates its running ones.
     """
-    mean, variance = norm.running_mean, norm.running_var
-    if mean is None or variance is None or norm.momentum is None or not norm.affine:
-        raise ValueError("norm must be affine, with running statistics and a momentum")
-    _check_layer(values, norm=mean)
-    if norm.training:
-        running_mean, running_variance = mean, variance
-        rows = values.detach().flatten(0, 1)
-        mean, variance = _moments(rows)
-        cast(Tensor, norm.num_batches_tracked).add_(1)
-        running_mean.lerp_(mean, norm.momentum)
-        running_variance.lerp_(variance * (len(rows) / max(1, len(rows) - 1)), norm.momentum)
-    precision = (variance + norm.eps).reciprocal()
+    _check_layer(values, norm=_running_statistics(norm)[0])
+    rows = values.detach().flatten(0, 1)
+    mean, precision = norm_statistics(norm, _moments(rows) if norm.training else None, len(rows))
     return _norm_relu_max(values, mean, norm.weight * precision.sqrt(), norm.bias, precision * norm.training)[0]
+
+
+def norm_statistics(norm: nn.BatchNorm1d, batch: Sequence[Tensor] | None, rows: int) -> tuple[Tensor, Tensor]:
+    """The mean and ``1 / (variance + eps)`` to normalise with: the running ones, or those of a ``batch`` of ``rows``.
+
+    ``batch`` is a mean and a variance, which also update the running ones.
+    """
+    running_mean, running_variance = _running_statistics(norm)
+    mean, variance = batch or (running_mean, running_variance)
+    if batch:
+        cast(Tensor, norm.num_batches_tracked).add_(1)
+        running_mean.lerp_(mean, cast(float, norm.momentum))
+        running_variance.lerp_(variance * (rows / max(1, rows - 1)), cast(float, norm.momentum))
+    return mean, (variance + norm.eps).reciprocal()
+
+
+def _running_statistics(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    if norm.running_mean is None or norm.running_var is None or norm.momentum is None or not norm.affine:
+        raise ValueError("norm must be affine, with running statistics and a momentum")
+    return norm.running_mean, norm.running_var
 
 
 def _statistics_dtype(values: Tensor) -> torch.dtype:

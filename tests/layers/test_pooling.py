@@ -1,14 +1,23 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
+from davnet import ops
 from davnet.layers import BallPooling
 
 RADIUS, NEIGHBOURS = 0.3, 8
 
 # With 16 channels or more, the first layer runs before grouping.
 every_path = pytest.mark.parametrize("channels", [0, 3, 20])
+
+
+@pytest.fixture(autouse=True, params=[nullcontext, ops.use_reference], ids=["tiled", "layer by layer"])
+def either_way(request):
+    with request.param():
+        yield
 
 
 def pooling_with_varied_norms(channels, widths):
@@ -47,11 +56,12 @@ def scene(channels, balls):
 
 
 @every_path
-@pytest.mark.parametrize("widths", [(6,), (6, 5, 7)])
+@pytest.mark.parametrize("widths", [(6,), (6, 5, 7), (16, 48), (20, 32, 40, 17)])
 @pytest.mark.parametrize("training", [True, False])
-def test_values_gradients_and_statistics_match_dense_convolutions(channels, widths, training):
+@pytest.mark.parametrize("balls", [21, 150])
+def test_values_gradients_and_statistics_match_dense_convolutions(channels, widths, training, balls):
     pooling = pooling_with_varied_norms(channels, widths).train(training)
-    network, inputs = as_convolutions(pooling), scene(channels, balls=20)
+    network, inputs = as_convolutions(pooling), scene(channels, balls=balls)
     ours, theirs = pooling(*inputs), pool_densely(network, *inputs)
     assert_close(ours, theirs, rtol=1e-5, atol=1e-6)
 
@@ -66,11 +76,20 @@ def test_values_gradients_and_statistics_match_dense_convolutions(channels, widt
 
 
 @every_path
+def test_single_precision_stays_close_to_double(channels):
+    pooling, inputs = pooling_with_varied_norms(channels, (16, 24, 32)), scene(channels, balls=300)
+    results = []
+    for dtype in (torch.float64, torch.float32):
+        pooled = pooling.to(dtype)(*(each.to(dtype) for each in inputs))
+        results.append([pooled, *torch.autograd.grad(pooled.square().mean(), list(pooling.parameters()))])
+    assert_close(*results, rtol=1e-3, atol=1e-4, check_dtype=False)
+
+
 @pytest.mark.parametrize("training", [True, False])
-def test_more_balls_than_fit_one_chunk_give_the_same_result(channels, training):
-    pooling, inputs = pooling_with_varied_norms(channels, (6, 7)).train(training), scene(channels, balls=1100)
-    network = as_convolutions(pooling)
-    assert_close(pooling(*inputs), pool_densely(network, *inputs), rtol=1e-5, atol=1e-6)
+def test_a_nan_is_not_lost_in_the_maximum(training):
+    xyz, features, centres = (each.detach() for each in scene(3, balls=5))
+    features[0] = torch.nan
+    assert pooling_with_varied_norms(3, (6, 7)).train(training)(xyz, features, centres)[0].isnan().all()
 
 
 @every_path

@@ -6,6 +6,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from davnet import ops
+from davnet.layers import BallPooling
 from davnet.ops import cpu
 from tests.ops.calls import REGISTERED, registered_calls
 from tests.ops.inputs import not_finite, random_boxes, rounded_lattice, sorted_line, uniform
@@ -30,6 +31,9 @@ def run_every_kernel(scenes):
     balls = ops.ball_query(points, centres, 0.2, 8)
     pooled = ops.norm_relu_max(ops.group(features, balls).flatten(0, 1), norm)
     gradients = torch.autograd.grad(pooled, [features, *norm.parameters()], pooled.detach())
+    pooling = BallPooling(24, 0.2, 8, (16, 20, 24))
+    tiled = pooling(points, features, centres)
+    gradients += tiled.detach(), *torch.autograd.grad(tiled, [features, *pooling.parameters()], tiled.detach())
     inside, overlaps = ops.points_in_boxes(points, boxes), ops.box_iou_3d(boxes, boxes)
     kept = ops.nms_3d(boxes[0], torch.rand(200), 0.1)
     return [picks, balls, *ops.knn(points, centres, 3), pooled.detach(), *gradients, inside, overlaps, kept]

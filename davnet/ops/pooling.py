@@ -1,0 +1,48 @@
+"""A PointNet on groups of points."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from davnet.ops import tiled_pooling
+from davnet.ops.grouping import group
+from davnet.ops.normalisation import norm_relu_max
+
+_FEW_CHANNELS = 16
+
+
+def pool_groups(
+    features: Tensor, indices: Tensor, offsets: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]
+) -> Tensor:
+    """(B, M, D): an MLP on [offset, features] for each member of a group, then the maximum over the group.
+
+    ``indices`` (B, M, K) name rows of ``features`` (B, N, C), and come with ``offsets`` (B, M, K, 3). Each layer is a
+    product with one of ``weights`` (out, in), one of ``norms`` and a ReLU.
+    """
+    first, projected, inputs = weights[0], None, offsets
+    if features.shape[2] < _FEW_CHANNELS:
+        inputs = torch.cat([offsets, group(features, indices)], dim=-1)
+    else:
+        # The first product commutes with grouping, and there are far fewer points than members of groups.
+        first, projected = first[:, :3], linear(features, first[:, 3:])
+    pool = tiled_pooling.pool if tiled_pooling.suits(inputs, weights, norms) else _layer_by_layer
+    return pool(projected, indices, inputs.flatten(0, 2), [first, *weights[1:]], norms).unflatten(0, indices.shape[:2])
+
+
+def _layer_by_layer(
+    projected: Tensor | None,
+    indices: Tensor,
+    inputs: Tensor,
+    weights: Sequence[Tensor],
+    norms: Sequence[nn.BatchNorm1d],
+) -> Tensor:
+    """What runs on a GPU, and the reference for the CPU's tiled kernels."""
+    if projected is None:
+        values = linear(inputs, weights[0])
+    else:
+        values = group(projected, indices).flatten(0, 2).addmm(inputs, weights[0].T)
+    for norm, weight in zip(norms, weights[1:], strict=False):
+        values = linear(norm_relu_max(values.unsqueeze(1), norm), weight)
+    return norm_relu_max(values.unflatten(0, (-1, indices.shape[2])), norms[-1])

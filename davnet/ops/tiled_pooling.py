@@ -1,0 +1,145 @@
+"""`pool_groups` on a CPU, through ``csrc/cpu/pooling.h``.
+
+Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here the values of the first and the last
+layer never leave the cache: the backward pass makes them again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from davnet.ops import cpu, dispatch
+from davnet.ops.normalisation import norm_statistics
+
+_BLOCK = 16
+"""The kernels' channels come in multiples of this. The spare ones hold zeros."""
+
+
+def suits(inputs: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
+    if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+        return False
+    alike = all(each.is_cpu and each.dtype == inputs.dtype for each in (*weights, *(norm.weight for norm in norms)))
+    return alike and len(weights) > 1 and inputs.numel() > 0 and dispatch.runs_on_cpu_kernels(inputs)
+
+
+def pool(
+    projected: Tensor | None,
+    indices: Tensor,
+    inputs: Tensor,
+    weights: Sequence[Tensor],
+    norms: Sequence[nn.BatchNorm1d],
+) -> Tensor:
+    size, rows = indices.shape[2], None
+    if projected is not None:
+        starts = torch.arange(len(indices))[:, None, None] * projected.shape[1]
+        rows, projected = torch.where(indices < 0, -1, indices + starts).flatten(), _widened(projected.flatten(0, 1))
+    parameters = []
+    for i, (weight, norm) in enumerate(zip(weights, norms, strict=True)):
+        parameters += [_widened(weight.T, both=i > 0), _widened(norm.weight), _widened(norm.bias)]
+    pooled = cast(Any, _Pooling).apply(norms, size, rows, projected, inputs, *parameters)
+    return cast(Tensor, pooled[:, : len(weights[-1])])
+
+
+class _Values(NamedTuple):
+    """As ``Values`` in the kernels: either ``stored`` alone, or what the first layer is made from."""
+
+    stored: Tensor | None
+    rows: Tensor | None = None
+    inputs: Tensor | None = None
+    weight: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class _Norm:
+    table: Tensor
+    """(3, C): mean, gain and bias."""
+    precision: Tensor
+    share: float
+    """What each row added to the statistics: 0 if they are the running ones."""
+
+    def backward(self, of_bias: Tensor, of_gain: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The ``terms`` of the kernels' ``NormGradient``, and the gradients of the norm's weight and bias."""
+        mean, gain, _ = self.table
+        terms = mean, gain, -self.share * gain * self.precision * of_gain, -self.share * gain * of_bias
+        return torch.stack(terms), [of_gain * self.precision.sqrt(), of_bias]
+
+
+class _Pooling(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        modules: Sequence[nn.BatchNorm1d],
+        size: int,
+        rows: Tensor | None,
+        projected: Tensor | None,
+        inputs: Tensor,
+        *parameters: Tensor,
+    ) -> Tensor:
+        weights, scales, biases = (parameters[i::3] for i in range(3))
+        count, values, norms = len(inputs), [_Values(projected, rows, inputs, weights[0])], list[_Norm]()
+        winners = None
+        for i, (weight, module) in enumerate(zip(weights, modules, strict=True)):
+            moments = inputs.new_empty((2, weight.shape[1])) if module.training else None
+            if i > 0:
+                last = i == len(weights) - 1
+                out = _large(inputs, count // size if last else count, weight.shape[1])
+                winners = torch.empty(out.shape, dtype=torch.int32) if last else None
+                signs = torch.ones_like(scales[i]).copysign(scales[i])
+                cpu.call("link_forward", *values[-1], norms[-1].table, weight, size, signs, out, winners, moments)
+                values.append(_Values(out))
+            elif moments is not None:
+                cpu.call("first_moments", *values[0], moments)
+            batch = None if moments is None else moments[:, : module.num_features].unbind()
+            mean, precision = map(_widened, norm_statistics(module, batch, count))
+            table = torch.stack([mean, scales[i] * precision.sqrt(), biases[i]])
+            norms.append(_Norm(table, precision, module.training / count))
+
+        centred = cast(Tensor, values.pop().stored).sub_(norms[-1].table[0])
+        pooled = torch.addcmul(norms[-1].table[2], centred, norms[-1].table[1]).relu_()
+        ctx.size, ctx.norms = size, norms
+        ctx.save_for_backward(pooled, centred, winners, *weights, *(each for layer in values for each in layer))
+        return pooled
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (pooled, centred, winners, *saved), norms = ctx.saved_tensors, ctx.norms
+        weights, fields = saved[: len(norms)], saved[len(norms) :]
+        values = [_Values(*fields[i : i + 4]) for i in range(0, len(fields), 4)]
+        projected, rows, inputs, _ = cast(Sequence[Any], values[0])
+
+        passed = torch.where(pooled > 0, gradient, 0).contiguous()
+        terms, of_parameters = norms[-1].backward(passed.sum(dim=0), (passed * centred).sum(dim=0))
+        stored = None
+        for below, norm, weight in reversed(list(zip(values, norms, weights[1:], strict=False))):
+            shape = len(inputs), len(weight)
+            further = passed if passed.shape == shape and winners is None else _large(inputs, *shape)
+            of_norm, of_weight = inputs.new_empty((2, len(weight))), inputs.new_empty(weight.shape)
+            link = *below, norm.table, weight, ctx.size
+            cpu.call("link_backward", *link, weight.T, stored, terms, passed, winners, further, of_norm, of_weight)
+            terms, of_scale_and_bias = norm.backward(*of_norm)
+            of_parameters = [*of_scale_and_bias, of_weight, *of_parameters]
+            stored, passed, winners = below.stored, further, None
+
+        cpu.call("first_backward", *values[0], terms, passed)
+        of_projected = None
+        if projected is not None:
+            of_projected = torch.ops.davnet.scatter_rows(passed[None], rows.view(1, -1, 1), None, len(projected))[0]
+        of_inputs = passed @ weights[0].T if ctx.needs_input_grad[4] else None
+        return None, None, None, of_projected, of_inputs, inputs.T @ passed, *of_parameters
+
+
+def _widened(tensor: Tensor, both: bool = False) -> Tensor:
+    """With zeros up to whole blocks in the last dimension, or in ``both`` of a matrix."""
+    spare = [amount for size in reversed(tensor.shape[-1 - both :]) for amount in (0, -size % _BLOCK)]
+    return pad(tensor, spare) if any(spare) else tensor
+
+
+def _large(like: Tensor, rows: int, channels: int) -> Tensor:
+    """NumPy asks for huge pages, which spares most of the page faults of a fresh tensor."""
+    return torch.from_numpy(np.empty((rows, channels), np.float32 if like.dtype == torch.float32 else np.float64))
