@@ -3,6 +3,7 @@
 
 #include <array>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "../geometry.h"
@@ -10,6 +11,9 @@
 
 namespace davnet {
 
+// An integer as wide as T, so that both fill the same SIMD lanes.
+template <typename T>
+using Rank = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 template <typename T>
 constexpr T infinity = std::numeric_limits<T>::infinity();
 template <typename T>
@@ -29,10 +33,11 @@ class KdTree {
     int32_t right;       // 0 in a leaf. The left child follows its parent.
 
     // Rounds as point distances do, so that it never exceeds one of them.
-    T squared_gap(const T* p) const {
-      const auto gap = [&](int axis) { return p[axis] - lesser(greater(p[axis], low[axis]), high[axis]); };
-      return squared_norm(gap(0), gap(1), gap(2));
+    T squared_gap(T px, T py, T pz) const {
+      const auto gap = [&](T p, int axis) { return p - lesser(greater(p, low[axis]), high[axis]); };
+      return squared_norm(gap(px, 0), gap(py, 1), gap(pz, 2));
     }
+    T squared_gap(const T* p) const { return squared_gap(p[0], p[1], p[2]); }
   };
 
   std::vector<Node> nodes;

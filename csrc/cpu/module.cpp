@@ -153,26 +153,32 @@ void bind_pooling_kernels(nb::module_& module) {
   bind(
       module, "first_backward",
       +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix terms, Out<T, 2> passed, int threads) {
-        const auto values = values_of<T>(stored, rows, inputs, first);
-        first_backward<T>(values, {terms.data(), passed.data(), nullptr, 1, values.channels}, passed.data(), threads);
+        first_backward(values_of<T>(stored, rows, inputs, first), terms.data(), passed.data(), threads);
       });
   bind(
       module, "link_forward",
-      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, Matrix weights, int64_t group,
+      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, int64_t group, Matrix weights,
           In<T, 1> signs, Out<T, 2> out, std::optional<Out<int32_t, 2>> winners, std::optional<Out<T, 2>> moments,
           int threads) {
-        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), weights.data(), weights.shape_ptr()[1], group}
-            .forward(signs.data(), out.data(), data_of(winners), data_of(moments), threads);
+        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), weights.shape_ptr()[1], group}.forward(
+            weights.data(), signs.data(), out.data(), data_of(winners), data_of(moments), threads);
       });
   bind(
       module, "link_backward",
-      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, Matrix weights, int64_t group,
-          Matrix transposed, Maybe next, Matrix terms, Matrix passed, MaybeIn<int32_t, 2> winners, Out<T, 2> further,
-          Out<T, 2> of_norm, Out<T, 2> of_weights, int threads) {
-        const int64_t width = weights.shape(1);
-        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), weights.data(), width, group}.backward(
-            transposed.data(), data_of(next), {terms.data(), passed.data(), data_of(winners), group, width},
-            further.data(), of_norm.data(), of_weights.data(), threads);
+      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, int64_t group, Matrix transposed,
+          Matrix next, Matrix terms, Matrix passed, Out<T, 2> further, Out<T, 2> of_norm, Out<T, 2> sums, int threads) {
+        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), transposed.shape_ptr()[0], group}.backward(
+            transposed.data(), next.data(), terms.data(), passed.data(), {further.data(), of_norm.data(), sums.data()},
+            threads);
+      });
+  bind(
+      module, "pooled_backward",
+      +[](Maybe stored, Rows rows, Maybe inputs, Maybe first, Matrix norm, int64_t group, Matrix transposed,
+          Matrix through, Matrix direct, In<int32_t, 2> winners, Out<T, 2> further, Out<T, 2> of_norm, Out<T, 2> sums,
+          int threads) {
+        Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), transposed.shape_ptr()[0], group}
+            .pooled_backward(transposed.data(), through.data(), direct.data(), winners.data(),
+                             {further.data(), of_norm.data(), sums.data()}, threads);
       });
 }
 

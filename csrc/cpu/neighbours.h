@@ -57,60 +57,106 @@ void ball_query(const T* points, const T* centres, int64_t scenes, int64_t count
   });
 }
 
-// One query's best k so far, kept sorted by (squared distance, index) in the output arrays.
+// The best k so far, in order of (squared distance, index), of a few queries that lie close together: one to a lane.
 template <typename T>
-struct NearestSearch {
-  const KdTree<T>& tree;
-  const T* query;
-  int64_t k;
-  T* distances;
-  int64_t* indices;
+class NearestSearch {
+ public:
+  static constexpr int kLanes = 16;
 
-  void run() {
-    std::fill_n(distances, k, infinity<T>);
-    std::fill_n(indices, k, -1);
-    if (is_finite_point(query)) visit(0);
-    // Slots that no finite distance filled take the lowest unused indices.
-    const int64_t filled = std::find(indices, indices + k, -1) - indices;
-    for (int64_t slot = filled, index = 0; slot < k; ++index)
-      if (std::find(indices, indices + filled, index) == indices + filled) indices[slot++] = index;
-    for (int64_t slot = 0; slot < k; ++slot) distances[slot] = std::sqrt(distances[slot]);
-  }
+  NearestSearch(const KdTree<T>& points, int64_t k) : points_(points), best_(k) {}
 
-  void visit(int32_t at) {
-    const auto& node = tree.nodes[at];
-    if (node.right) {
-      const T left_gap = tree.nodes[at + 1].squared_gap(query), right_gap = tree.nodes[node.right].squared_gap(query);
-      const bool left_first = left_gap <= right_gap;
-      if (lesser(left_gap, right_gap) <= distances[k - 1]) visit(left_first ? at + 1 : node.right);
-      if (greater(left_gap, right_gap) <= distances[k - 1]) visit(left_first ? node.right : at + 1);
-      return;
+  void run(const KdTree<T>& queries, const typename KdTree<T>::Node& leaf, T* distances, int64_t* indices) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int32_t own = leaf.begin + lane, slot = own < leaf.end && queries.index[own] >= 0 ? own : leaf.begin;
+      x_[lane] = queries.x[slot], y_[lane] = queries.y[slot], z_[lane] = queries.z[slot];
     }
-    T candidates[KdTree<T>::kMaxLeaf];
-    tree.squared_distances(node, query, candidates);
-    for (int i = 0; i < node.end - node.begin; ++i)
-      if (candidates[i] <= distances[k - 1]) offer(candidates[i], tree.index[node.begin + i]);
+    for (int axis = 0; axis < 3; ++axis) middle_[axis] = leaf.low[axis] / 2 + leaf.high[axis] / 2;
+    for (Rung& rung : best_) std::fill_n(rung.distance, kLanes, infinity<T>), std::fill_n(rung.index, kLanes, -1);
+    search();
+    const int64_t k = best_.size();
+    for (int lane = 0; lane < leaf.end - leaf.begin && queries.index[leaf.begin + lane] >= 0; ++lane) {
+      for (int64_t rank = 0, at = queries.index[leaf.begin + lane] * k; rank < k; ++rank, ++at)
+        distances[at] = std::sqrt(best_[rank].distance[lane]), indices[at] = best_[rank].index[lane];
+    }
   }
 
-  void offer(T distance, int64_t index) {
-    const auto beats = [&](int64_t slot) {
-      return distance < distances[slot] || (distance == distances[slot] && index < indices[slot]);
-    };
-    int64_t slot = k - 1;
-    if (!beats(slot)) return;
-    for (; slot > 0 && beats(slot - 1); --slot)
-      distances[slot] = distances[slot - 1], indices[slot] = indices[slot - 1];
-    distances[slot] = distance, indices[slot] = index;
+ private:
+  struct Rung {
+    T distance[kLanes];
+    Rank<T> index[kLanes];
+  };
+  const KdTree<T>& points_;
+  std::vector<Rung> best_;
+  std::vector<int32_t> pending_;
+  T x_[kLanes], y_[kLanes], z_[kLanes], middle_[3];
+
+  DAVNET_SIMD void search() {
+    for (pending_.push_back(0); !pending_.empty();) {
+      const int32_t at = pending_.back();
+      pending_.pop_back();
+      const auto& node = points_.nodes[at];
+      const T* worst = best_.back().distance;
+      Rank<T> wanted = 0;
+#pragma omp simd reduction(| : wanted)
+      for (int lane = 0; lane < kLanes; ++lane) wanted |= node.squared_gap(x_[lane], y_[lane], z_[lane]) <= worst[lane];
+      if (!wanted) continue;
+      if (node.right) {
+        const bool left_first =
+            points_.nodes[at + 1].squared_gap(middle_) <= points_.nodes[node.right].squared_gap(middle_);
+        pending_.push_back(left_first ? node.right : at + 1), pending_.push_back(left_first ? at + 1 : node.right);
+        continue;
+      }
+      for (int32_t slot = node.begin; slot < node.end && points_.index[slot] >= 0; ++slot) offer(slot);
+    }
+  }
+
+  // The point sinks down the rungs, and from where it belongs it pushes the others on.
+  [[gnu::always_inline]] inline void offer(int32_t slot) {
+    Rung moving;
+    const T px = points_.x[slot], py = points_.y[slot], pz = points_.z[slot];
+    const Rank<T> index = points_.index[slot];
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane)
+      moving.distance[lane] = squared_norm(px - x_[lane], py - y_[lane], pz - z_[lane]), moving.index[lane] = index;
+    for (Rung& rung : best_) {
+#pragma omp simd
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const T ours = moving.distance[lane], theirs = rung.distance[lane];
+        const Rank<T> our_index = moving.index[lane], their_index = rung.index[lane];
+        const Rank<T> wins = -Rank<T>((ours < theirs) | ((ours == theirs) & (our_index < their_index)));
+        const Rank<T> exchange = (our_index ^ their_index) & wins;
+        rung.distance[lane] = lesser(theirs, ours), moving.distance[lane] = greater(theirs, ours);
+        rung.index[lane] = their_index ^ exchange, moving.index[lane] = our_index ^ exchange;
+      }
+    }
   }
 };
+
+// Slots that no finite distance filled take the lowest unused indices.
+inline void fill_up(int64_t* indices, int64_t k) {
+  const int64_t filled = std::find(indices, indices + k, -1) - indices;
+  for (int64_t slot = filled, index = 0; slot < k; ++index)
+    if (std::find(indices, indices + filled, index) == indices + filled) indices[slot++] = index;
+}
 
 template <typename T>
 void knn(const T* points, const T* queries, int64_t scenes, int64_t count, int64_t wanted, int64_t k, T* distances,
          int64_t* indices, int threads) {
-  const auto trees = index_scenes(points, scenes, count, 32, threads);
-  parallel_for(scenes * wanted, 256, threads, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
-      NearestSearch<T>{trees[i / wanted], queries + 3 * i, k, distances + i * k, indices + i * k}.run();
+  constexpr int kLanes = NearestSearch<T>::kLanes;
+  const auto trees = index_scenes(points, scenes, count, wanted < count ? 64 : 16, threads);
+  // A tree only serves to find queries that lie together, so each thread can take a share and build its own.
+  const int64_t share = std::clamp<int64_t>((scenes * wanted + threads - 1) / threads, 1024, 1 << 16);
+  const int64_t shares = (wanted + share - 1) / share;
+  parallel_for(scenes * shares, 1, threads, [&](int64_t task, int64_t) {
+    const int64_t scene = task / shares, offset = task % shares * share, first = scene * wanted + offset;
+    const int64_t own = std::min(share, wanted - offset);
+    std::fill_n(distances + first * k, own * k, infinity<T>), std::fill_n(indices + first * k, own * k, -1);
+    const KdTree<T> nearby(queries + 3 * first, own, 3, kLanes);
+    NearestSearch<T> search(trees[scene], k);
+    for (const auto& node : nearby.nodes)
+      if (!node.right && node.begin < node.end) search.run(nearby, node, distances + first * k, indices + first * k);
+    for (int64_t at = first * k; at < (first + own) * k; at += k)
+      if (indices[at + k - 1] < 0) fill_up(indices + at, k);
   });
 }
 

@@ -122,45 +122,27 @@ void first_moments(const Values<T>& values, T* moments, int threads) {
   totals.write_moments(values.rows, moments);
 }
 
-// The gradient of a norm's input. `terms` is (4, channels): the mean, then the factors of the gradient that the ReLU
-// passed and of the distance from the mean, then a constant.
+// The gradient of a norm's input, from the one that its ReLU `passed`, which `out` may be. `terms` is (4, channels):
+// the mean, then the factors of what was passed and of the distance from the mean, then a constant.
 template <typename T>
-struct NormGradient {
-  const T *terms, *passed;
-  const int32_t* winners;  // If there are any, `passed` has one row for each group, which goes to its winner.
-  int64_t group, channels;
-
-  static DAVNET_SIMD void apply(const NormGradient self, int64_t first, int64_t count, const T* values, T* out) {
-    const int64_t channels = self.channels;
-    const T *mean = self.terms, *gain = mean + channels, *slope = gain + channels, *constant = slope + channels;
-    for (int64_t row = first; row < first + count; ++row, values += channels, out += channels) {
-      const auto write = [&](int64_t c, T passed) {
-        out[c] = gain[c] * passed + slope[c] * (values[c] - mean[c]) + constant[c];
-      };
-      if (self.winners) {
-        const int64_t at = row / self.group * channels;
-        const int32_t member = int32_t(row % self.group);
+DAVNET_SIMD void norm_gradient(const T* terms, const T* passed, const T* values, int64_t rows, int64_t channels,
+                               T* out) {
+  const T *mean = terms, *gain = mean + channels, *slope = gain + channels, *constant = slope + channels;
+  for (int64_t at = 0; at < rows * channels; at += channels) {
 #pragma omp simd
-        for (int64_t c = 0; c < channels; ++c) {
-          const T incoming = self.passed[at + c];
-          write(c, self.winners[at + c] == member ? incoming : 0);
-        }
-      } else {
-#pragma omp simd
-        for (int64_t c = 0; c < channels; ++c) write(c, self.passed[row * channels + c]);
-      }
-    }
+    for (int64_t c = 0; c < channels; ++c)
+      out[at + c] = gain[c] * passed[at + c] + slope[c] * (values[at + c] - mean[c]) + constant[c];
   }
-};
+}
 
-// `out` may be `gradient.passed`.
 template <typename T>
-void first_backward(const Values<T>& values, const NormGradient<T>& gradient, T* out, int threads) {
+void first_backward(const Values<T>& values, const T* terms, T* passed, int threads) {
   const Tiling tiling(values.rows, 1, 0);
   parallel_for(values.rows, tiling.part, threads, [&](int64_t begin, int64_t end) {
     Scratch<T> made(tiling.room(values.channels));
     tiling.each_tile(begin, end, [&](int64_t first, int64_t count) {
-      gradient.apply(gradient, first, count, values.tile(first, count, made), out + first * values.channels);
+      T* own = passed + first * values.channels;
+      norm_gradient(terms, own, values.tile(first, count, made), count, values.channels, own);
     });
   });
 }
@@ -169,13 +151,12 @@ void first_backward(const Values<T>& values, const NormGradient<T>& gradient, T*
 template <typename T>
 struct Link {
   Values<T> values;
-  const T* norm;     // (3, values.channels): mean, gain and bias.
-  const T* weights;  // (values.channels, width)
+  const T* norm;  // (3, values.channels): mean, gain and bias.
   int64_t width, group;
 
   // Without `winners`, `out` gets every row. With them it gets each group's largest values, or smallest where `signs`
   // is negative: those will be the largest after the next norm, whatever its statistics turn out to be.
-  void forward(const T* signs, T* out, int32_t* winners, T* moments, int threads) const {
+  void forward(const T* weights, const T* signs, T* out, int32_t* winners, T* moments, int threads) const {
     const Tiling tiling(values.rows, group, 2 * width);
     Totals totals(tiling, 2 * width);
     parallel_for(values.rows, tiling.part, threads, [&](int64_t begin, int64_t end) {
@@ -192,32 +173,86 @@ struct Link {
     if (moments) totals.write_moments(values.rows, moments);
   }
 
-  // `stored` is what `forward` gave, if it gave every row. `passed` gets the gradient behind this ReLU, and may be
-  // `gradient.passed`. `of_norm` (2, channels) gets the gradients of the bias and of the gain.
-  void backward(const T* transposed, const T* stored, const NormGradient<T>& gradient, T* passed, T* of_norm,
-                T* of_weights, int threads) const {
+  // Where a backward pass writes.
+  struct Gradients {
+    T* passed;   // (rows, channels): behind this ReLU.
+    T* of_norm;  // (2, channels): of the bias and of the gain.
+    T* sums;     // For the weights.
+  };
+
+  // After a `forward` that gave every row, as `next`. `sums` is the weights' gradient. `passed` may be `out.passed`.
+  void backward(const T* transposed, const T* next, const T* terms, const T* passed, const Gradients& out,
+                int threads) const {
+    each_tile_back(
+        values.channels * width, out, threads, [&](int64_t first, Strided<T> active, T* spare, T* sums, T* back) {
+          norm_gradient(terms, passed + first * width, next + first * width, active.rows, width, spare);
+          multiply<T>(active.transposed(), spare, width, sums, true);
+          multiply<T>(Strided<T>::plain(spare, active.rows, width), transposed, values.channels, back, false);
+        });
+  }
+
+  // After a `forward` that pooled. Only the winners have a gradient of their own, `direct` (groups, width). What
+  // reaches every row through the next norm's statistics is affine in the row: `through` is its matrix, then its
+  // constant. So `sums` is (width + channels + 1, channels): the winners' share of the transposed weights' gradient,
+  // then the rows' Gram matrix, then their sum.
+  void pooled_backward(const T* transposed, const T* through, const T* direct, const int32_t* winners,
+                       const Gradients& out, int threads) const {
+    const int64_t channels = values.channels, size = (width + channels + 1) * channels;
+    each_tile_back(size, out, threads, [&](int64_t first, Strided<T> active, T*, T* sums, T* back) {
+      multiply<T>(active, through, channels, back, false);
+      multiply<T>(active.transposed(), active.data, channels, sums + width * channels, true);
+      add_constant(active, through + channels * channels, back, sums + size - channels);
+      const int64_t at = first / group * width;
+      add_winners(*this, active, transposed, direct + at, winners + at, back, sums);
+    });
+  }
+
+  // work(first, active, spare, sums, back) gives the gradient of the tile's `active` rows in `back`, and adds to
+  // `sums`.
+  template <typename Work>
+  void each_tile_back(int64_t size, const Gradients& out, int threads, const Work& work) const {
     const int64_t channels = values.channels;
-    const Tiling tiling(values.rows, group, channels * width);
+    const Tiling tiling(values.rows, group, size);
     Totals totals(tiling, 2 * channels);
-    std::vector<Scratch<T>> matrices(tiling.parts(), Scratch<T>(0));
+    std::vector<Scratch<T>> parts(tiling.parts(), Scratch<T>(0));
     parallel_for(values.rows, tiling.part, threads, [&](int64_t begin, int64_t end) {
       Scratch<T> made(tiling.room(channels)), active(tiling.room(channels)), back(tiling.room(channels));
-      Scratch<T> next(tiling.room(width)), sums(2 * channels);
-      T* matrix = matrices[begin / tiling.part] = Scratch<T>(channels * width);
+      Scratch<T> spare(tiling.room(width)), of_norm(2 * channels);
+      T* sums = parts[begin / tiling.part] = Scratch<T>(size);
       tiling.each_tile(begin, end, [&](int64_t first, int64_t count) {
         const T* before = values.tile(first, count, made);
-        const Strided<T> left = activate(before, count, active);
-        if (!stored) multiply<T>(left, weights, width, next, false);
-        gradient.apply(gradient, first, count, stored ? stored + first * width : next, next);
-        multiply<T>(left.transposed(), next, width, matrix, true);
-        multiply<T>(Strided<T>::plain(next, count, width), transposed, channels, back, false);
-        pass(*this, before, active, back, count, passed + first * channels, sums);
-        for (int64_t c = 0; c < 2 * channels; ++c) totals.of_part(begin)[c] += static_cast<T*>(sums)[c];
+        work(first, activate(before, count, active), spare, sums, back);
+        pass(*this, before, active, back, count, out.passed + first * channels, of_norm);
+        std::transform(totals.of_part(begin), totals.of_part(begin) + 2 * channels, static_cast<T*>(of_norm),
+                       totals.of_part(begin), std::plus());
       });
     });
-    for (int64_t c = 0; c < 2 * channels; ++c) of_norm[c] = T(totals[c]);
-    std::fill_n(of_weights, channels * width, T(0));
-    for (T* matrix : matrices) std::transform(matrix, matrix + channels * width, of_weights, of_weights, std::plus());
+    for (int64_t c = 0; c < 2 * channels; ++c) out.of_norm[c] = T(totals[c]);
+    std::fill_n(out.sums, size, T(0));
+    for (T* sums : parts) std::transform(sums, sums + size, out.sums, out.sums, std::plus());
+  }
+
+  static DAVNET_SIMD void add_constant(const Strided<T> active, const T* constant, T* back, T* total) {
+    for (int64_t at = 0; at < active.rows * active.depth; at += active.depth) {
+#pragma omp simd
+      for (int64_t c = 0; c < active.depth; ++c) back[at + c] += constant[c], total[c] += active.data[at + c];
+    }
+  }
+
+  static DAVNET_SIMD void add_winners(const Link self, const Strided<T> active, const T* transposed, const T* direct,
+                                      const int32_t* winners, T* back, T* sums) {
+    const int64_t channels = active.depth;
+    for (int64_t first = 0; first < active.rows; first += self.group, direct += self.width, winners += self.width) {
+      for (int64_t output = 0; output < self.width; ++output) {
+        const int64_t row = (first + winners[output]) * channels, column = output * channels;
+        const T gradient = direct[output];
+        for (int64_t block = 0; block < channels; block += kBlockColumns) {
+#pragma omp simd
+          for (int64_t c = block; c < block + kBlockColumns; ++c)
+            back[row + c] += gradient * transposed[column + c], sums[column + c] += gradient * active.data[row + c];
+        }
+      }
+    }
   }
 
   Strided<T> activate(const T* before, int64_t count, T* out) const {

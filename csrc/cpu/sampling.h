@@ -2,15 +2,12 @@
 #pragma once
 
 #include <bit>
-#include <type_traits>
 
 #include "kd_tree.h"
 
 namespace davnet {
 
 // Non-negative floats order as their bit patterns do, and integer reductions vectorise without fast-math.
-template <typename T>
-using Rank = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 template <typename T>
 constexpr Rank<T> kUnreached = std::bit_cast<Rank<T>>(infinity<T>);
 constexpr int kNeverPicked = -1;

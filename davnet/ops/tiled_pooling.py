@@ -1,7 +1,7 @@
 """`pool_groups` on a CPU, through ``csrc/cpu/pooling.h``.
 
 Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here the values of the first and the last
-layer never leave the cache: the backward pass makes them again.
+layer never leave the cache: the backward pass makes the first again, and does without the last.
 """
 
 from collections.abc import Sequence
@@ -63,7 +63,7 @@ class _Norm:
     """What each row added to the statistics: 0 if they are the running ones."""
 
     def backward(self, of_bias: Tensor, of_gain: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The ``terms`` of the kernels' ``NormGradient``, and the gradients of the norm's weight and bias."""
+        """The ``terms`` of the kernels' ``norm_gradient``, and the gradients of the norm's weight and bias."""
         mean, gain, _ = self.table
         terms = mean, gain, -self.share * gain * self.precision * of_gain, -self.share * gain * of_bias
         return torch.stack(terms), [of_gain * self.precision.sqrt(), of_bias]
@@ -90,7 +90,7 @@ class _Pooling(torch.autograd.Function):
                 out = _large(inputs, count // size if last else count, weight.shape[1])
                 winners = torch.empty(out.shape, dtype=torch.int32) if last else None
                 signs = torch.ones_like(scales[i]).copysign(scales[i])
-                cpu.call("link_forward", *values[-1], norms[-1].table, weight, size, signs, out, winners, moments)
+                cpu.call("link_forward", *values[-1], norms[-1].table, size, weight, signs, out, winners, moments)
                 values.append(_Values(out))
             elif moments is not None:
                 cpu.call("first_moments", *values[0], moments)
@@ -115,16 +115,19 @@ class _Pooling(torch.autograd.Function):
 
         passed = torch.where(pooled > 0, gradient, 0).contiguous()
         terms, of_parameters = norms[-1].backward(passed.sum(dim=0), (passed * centred).sum(dim=0))
-        stored = None
-        for below, norm, weight in reversed(list(zip(values, norms, weights[1:], strict=False))):
-            shape = len(inputs), len(weight)
-            further = passed if passed.shape == shape and winners is None else _large(inputs, *shape)
-            of_norm, of_weight = inputs.new_empty((2, len(weight))), inputs.new_empty(weight.shape)
-            link = *below, norm.table, weight, ctx.size
-            cpu.call("link_backward", *link, weight.T, stored, terms, passed, winners, further, of_norm, of_weight)
-            terms, of_scale_and_bias = norm.backward(*of_norm)
+        for i in reversed(range(len(values))):
+            link, weight = (*values[i], norms[i].table, ctx.size), weights[i + 1]
+            of_norm = inputs.new_empty((2, len(weight)))
+            if i == len(values) - 1:
+                further = _large(inputs, len(inputs), len(weight))
+                of_weight = _pooled_backward(link, weight, terms, passed, winners, further, of_norm)
+            else:
+                further = passed if passed.shape[1] == len(weight) else _large(inputs, len(inputs), len(weight))
+                of_weight = inputs.new_empty(weight.shape)
+                stored = values[i + 1].stored
+                cpu.call("link_backward", *link, weight.T, stored, terms, passed, further, of_norm, of_weight)
+            passed, (terms, of_scale_and_bias) = further, norms[i].backward(*of_norm)
             of_parameters = [*of_scale_and_bias, of_weight, *of_parameters]
-            stored, passed, winners = below.stored, further, None
 
         cpu.call("first_backward", *values[0], terms, passed)
         of_projected = None
@@ -132,6 +135,19 @@ class _Pooling(torch.autograd.Function):
             of_projected = torch.ops.davnet.scatter_rows(passed[None], rows.view(1, -1, 1), None, len(projected))[0]
         of_inputs = passed @ weights[0].T if ctx.needs_input_grad[4] else None
         return None, None, None, of_projected, of_inputs, inputs.T @ passed, *of_parameters
+
+
+def _pooled_backward(
+    link: tuple[Any, ...], weight: Tensor, terms: Tensor, passed: Tensor, winners: Tensor, *outputs: Tensor
+) -> Tensor:
+    """The last weight's gradient. For rows H, that of its product is ``gain * passed + slope * (H @ weight) + offset``."""
+    mean, gain, slope, constant = terms
+    (channels, width), offset = weight.shape, constant - slope * mean
+    through = torch.vstack([weight * slope, offset]) @ weight.T
+    sums = weight.new_empty((width + channels + 1, channels))
+    cpu.call("pooled_backward", *link, weight.T, through, gain * passed, winners, *outputs, sums)
+    direct, gram, total = sums.split([width, channels, 1])
+    return torch.addmm(direct.T + total.T * offset, gram, weight * slope)
 
 
 def _widened(tensor: Tensor, both: bool = False) -> Tensor:
