@@ -19,6 +19,17 @@ class Cost:
     peak_mib: float
 
 
+@dataclass(frozen=True)
+class Race:
+    title: str
+    peer: str
+    peer_seconds: float
+    seconds: float
+    goal: float
+    """The speed-up that we aim at."""
+    remark: str = ""
+
+
 def median_seconds(work, repeats, wait=lambda: None):
     """After one call to warm up. ``wait`` returns once a device has finished."""
     durations = []
@@ -30,11 +41,15 @@ def median_seconds(work, repeats, wait=lambda: None):
     return statistics.median(durations[1:])
 
 
-def measure(prepare, repeats, environment=None):
-    """The cost of the function that ``prepare`` returns."""
+def in_new_process(function, *arguments, environment=None):
     spawn = multiprocessing.get_context("spawn")
     with mock.patch.dict(os.environ, environment or {}), ProcessPoolExecutor(1, spawn) as process:
-        return process.submit(_measure_here, prepare, repeats).result()
+        return process.submit(function, *arguments).result()
+
+
+def measure(prepare, repeats, environment=None):
+    """The cost of the function that ``prepare`` returns."""
+    return in_new_process(_measure_here, prepare, repeats, environment=environment)
 
 
 def _measure_here(prepare, repeats):

@@ -1,20 +1,18 @@
 """Times prediction and a training step against the peer in peer_votenet.py."""
 
-import argparse
 import itertools
 from functools import partial
 
-import rich
 import torch
 from lightning_fabric import Fabric
-from rich.table import Table
 
 import davnet
-from benchmarks.timing import KEEP_MEMORY, measure
+from benchmarks.timing import KEEP_MEMORY, Race, measure
 from davnet.data.batches import Batches
 from davnet.training.step import Learner
 
 BATCH_SIZE = 8
+GOALS = {"votenet-sunrgbd": 2.5, "davnet-sunrgbd": 2}
 
 
 def read_scenes(data):
@@ -52,26 +50,13 @@ def peer_step(data):
     return peer_votenet.train_step(read_scenes(data))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="a data set whose val split gives the scans; simulated rooms without it")
-    data = parser.parse_args().data
-    table = Table("work", "model", "seconds", "peak MiB", "speed-up", title=f"{torch.get_num_threads()} threads")
+def races(data):
     for work, ours, peer, repeats in (
-        ("predict", our_prediction, peer_prediction, 15),
+        ("predict", our_prediction, peer_prediction, 25),
         ("training step", our_step, peer_step, 3),
     ):
-        costs = {
-            "peer VoteNet": measure(partial(peer, data), repeats),
-            "peer VoteNet, tuned malloc": measure(partial(peer, data), repeats, KEEP_MEMORY),
-        }
-        baseline = min(costs.values()).seconds
-        costs |= {name: measure(partial(ours, name, data), repeats) for name in ("votenet-sunrgbd", "davnet-sunrgbd")}
-        for name, cost in costs.items():
-            table.add_row(work, name, f"{cost.seconds:.3f}", f"{cost.peak_mib:.0f}", f"{baseline / cost.seconds:.2f}")
-        table.add_section()
-    rich.print(table)
-
-
-if __name__ == "__main__":
-    main()
+        theirs = [measure(partial(peer, data), repeats, environment) for environment in ({}, KEEP_MEMORY)]
+        for name, goal in GOALS.items():
+            cost = measure(partial(ours, name, data), 2 * repeats)
+            memory = f"; {cost.peak_mib:.0f} MiB against {min(each.peak_mib for each in theirs):.0f}"
+            yield Race(f"{name}, {work}", "peer VoteNet", min(theirs).seconds, cost.seconds, goal, memory)

@@ -1,0 +1,144 @@
+"""Each operator beside the fastest peers that we found. Every one builds its index inside the timed call."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+import torch
+
+import davnet
+from benchmarks.timing import Race, median_seconds
+from benchmarks.votenet import read_scenes
+from davnet import ops
+from davnet.layers.sparse import Engine, SubmanifoldConv, VoxelGrid
+
+
+def hall(data, count):
+    """(1, count, 3): shuffled points of one scan, or of as many as it takes, side by side."""
+    rng, parts = np.random.default_rng(0), []
+    for i, scene in enumerate(itertools.cycle(read_scenes(data))):
+        parts.append(davnet.data.read_points(scene.scan).xyz + np.multiply([*divmod(i, 5), 0], 8))
+        if sum(map(len, parts)) >= count:
+            return torch.from_numpy(rng.permutation(np.vstack(parts))[None, :count]).float()
+
+
+def spread(points, count):
+    return ops.group(points, ops.farthest_point_sample(points, count))
+
+
+def proposals(data, count):
+    """Boxes around the labels of one scan, as crowded as a detector gives them, and their scores."""
+    generator = torch.Generator().manual_seed(0)
+    labels = torch.tensor(np.vstack([scene.boxes for scene in read_scenes(data)]), dtype=torch.float32)
+    boxes, noise = labels[torch.arange(count) % len(labels)], torch.randn(count, 7, generator=generator)
+    boxes[:, :3] += noise[:, :3] * torch.tensor([0.5, 0.5, 0.1])
+    boxes[:, 3:6] *= (0.15 * noise[:, 3:6]).exp()
+    boxes[:, 6] += 0.3 * noise[:, 6]
+    return boxes, torch.rand(count, generator=generator)
+
+
+def sampling(count, k, data):
+    import torch_quickfps
+
+    points = hall(data, count)
+    # The peer's speed depends on the height of its tree.
+    peers = {
+        f"torch-quickfps, h={h}": partial(torch_quickfps.sample_idx, points, k, h=h, start_idx=0) for h in (5, 7, 9)
+    }
+    return partial(ops.farthest_point_sample, points, k), peers
+
+
+def feature_sampling(data):
+    from torch_fps import farthest_point_sampling
+
+    xyz = hall(data, 4096)
+    points = torch.cat([xyz, (xyz @ torch.randn(3, 64)).sin().relu()], dim=2)
+    options = {"random_start": False, "validate": False, "assume_finite": True}
+    peer = partial(farthest_point_sampling, points, torch.ones(1, 4096, dtype=torch.bool), 512, **options)
+    return partial(ops.farthest_point_sample, points, 512), {"torch-fps": peer}
+
+
+def ball_query(data):
+    from scipy.spatial import KDTree
+
+    points = hall(data, 20_000)
+    centres = spread(points, 2048)
+
+    def peer():
+        tree = KDTree(points[0].numpy(), leafsize=32, compact_nodes=False, balanced_tree=False)
+        return tree.query_ball_point(centres[0].numpy(), 0.2, return_sorted=True, workers=torch.get_num_threads())
+
+    return partial(ops.ball_query, points, centres, 0.2, 64), {"SciPy": peer}
+
+
+def nearest(data):
+    from open3d import core
+    from scipy.spatial import KDTree
+
+    queries = hall(data, 16_384)
+    points = spread(queries, 1024)
+
+    def scipy():
+        return KDTree(points[0].numpy()).query(queries[0].numpy(), 3, workers=torch.get_num_threads())
+
+    def open3d():
+        search = core.nns.NearestNeighborSearch(core.Tensor.from_numpy(points[0].numpy()))
+        search.knn_index()
+        return search.knn_search(core.Tensor.from_numpy(queries[0].numpy()), 3)
+
+    return partial(ops.knn, points, queries, 3), {"SciPy": scipy, "Open3D": open3d}
+
+
+def overlaps(data):
+    from torch_pointcloud.ops import box3d
+
+    a, b = proposals(data, 2000)[0].chunk(2)
+    peers = {
+        "torch-pointcloud box3d_overlap": partial(box3d.box3d_overlap, box3d.box_corners(a), box3d.box_corners(b)),
+        "torch-pointcloud boxes_iou3d": partial(box3d.boxes_iou3d, a, b),
+    }
+    return partial(ops.box_iou_3d, a, b), peers
+
+
+def suppression(data):
+    from torch_pointcloud.ops import box3d
+
+    arguments = *proposals(data, 4096), 0.25
+    return partial(ops.nms_3d, *arguments), {"torch-pointcloud": partial(box3d.nms3d, *arguments, rotated=True)}
+
+
+def sparse_convolution(data):
+    import spconv.pytorch as spconv
+
+    cells = (hall(data, 100_000)[0] / 0.025).floor().long().unique(dim=0)[:30_000]
+    cells = torch.nn.functional.pad(cells - cells.amin(dim=0), (1, 0))
+    shape, features, narrow = (cells.amax(dim=0) + 1).tolist(), torch.randn(len(cells), 32), cells.int()
+    ours, theirs = SubmanifoldConv(32, 32), spconv.SubMConv3d(32, 32, 3, bias=False)
+    torch.set_num_threads(1)  # On more, spconv's sums are wrong.
+    torch.set_grad_enabled(False)
+    return (
+        lambda: ours(features, Engine(VoxelGrid.from_cells(cells, tuple(shape))[0])),
+        {"spconv": lambda: theirs(spconv.SparseConvTensor(features, narrow, shape[1:], 1))},
+    )
+
+
+RACES = (
+    ("FPS, 20k to 2048", 2, partial(sampling, 20_000, 2048), 15),
+    ("FPS, 1M to 4096", 2, partial(sampling, 1_000_000, 4096), 3),
+    ("F-FPS, 4096 x 67 to 512", 3, feature_sampling, 9),
+    ("Ball query, 2048 in 20k", 5, ball_query, 15),
+    ("3-NN, 16,384 in 1024", 3, nearest, 25),
+    ("Rotated IoU, 1000 x 1000", 20, overlaps, 3),
+    ("Rotated NMS, 4096 boxes", 20, suppression, 3),
+    ("Sparse convolution, 30k voxels, one thread", 2, sparse_convolution, 9),  # Last, since it sets the threads.
+)
+
+
+def races(data):
+    torch.manual_seed(0)
+    results = []
+    for title, goal, prepare, repeats in RACES:
+        ours, peers = prepare(data)
+        seconds, peer = min((median_seconds(work, repeats), name) for name, work in peers.items())
+        results.append(Race(title, peer, seconds, median_seconds(ours, 3 * repeats), goal))
+    return results
