@@ -15,11 +15,10 @@ from davnet.layers.sparse import Engine, SubmanifoldConv, VoxelGrid
 
 def hall(data, count):
     """(1, count, 3): shuffled points of one scan, or of as many as it takes, side by side."""
-    rng, parts = np.random.default_rng(0), []
-    for i, scene in enumerate(itertools.cycle(read_scenes(data))):
-        parts.append(davnet.data.read_points(scene.scan).xyz + np.multiply([*divmod(i, 5), 0], 8))
-        if sum(map(len, parts)) >= count:
-            return torch.from_numpy(rng.permutation(np.vstack(parts))[None, :count]).float()
+    scenes, parts = itertools.cycle(read_scenes(data)), []
+    while sum(map(len, parts)) < count:
+        parts.append(davnet.data.read_points(next(scenes).scan).xyz + np.multiply([*divmod(len(parts), 5), 0], 8))
+    return torch.from_numpy(np.random.default_rng(0).permutation(np.vstack(parts))[None, :count]).float()
 
 
 def spread(points, count):

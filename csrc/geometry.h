@@ -80,8 +80,9 @@ inline T clamped_edge_area(T x0, T y0, T x1, T y1, T half_x, T half_y) {
   return mean_x * (leave_y - enter_y);
 }
 
+// An IoU that is clearly below `least` may be given as 0.
 template <typename T>
-inline T box_iou(const Box<T>& a, const Box<T>& b) {
+inline T box_iou(const Box<T>& a, const Box<T>& b, T least = 0) {
   const T dx = b.x - a.x, dy = b.y - a.y, dz = b.z - a.z;
   const T height = lesser(a.half_z, dz + b.half_z) - greater(-a.half_z, dz - b.half_z);
   const T reach = a.half_x + a.half_y + b.half_x + b.half_y;
@@ -93,6 +94,15 @@ inline T box_iou(const Box<T>& a, const Box<T>& b) {
   T cos_turn = b.cos_yaw * a.cos_yaw + b.sin_yaw * a.sin_yaw;
   if (sin_turn == 0) cos_turn = cos_turn > 0 ? 1 : -1;  // So that equal boxes give exactly 1.
   const T ux = b.half_x * cos_turn, uy = b.half_x * sin_turn, vx = -b.half_y * sin_turn, vy = b.half_y * cos_turn;
+
+  // b's hull bounds what the two share. The slack is far more than rounding can make up.
+  const T slack = reach / 1024;
+  const T hull_x = magnitude(ux) + magnitude(vx) + slack, hull_y = magnitude(uy) + magnitude(vy) + slack;
+  const T across_x = lesser(a.half_x, x + hull_x) - greater(-a.half_x, x - hull_x);
+  const T across_y = lesser(a.half_y, y + hull_y) - greater(-a.half_y, y - hull_y);
+  const T most = across_x * across_y * height * T(1.01);
+  if (across_x < 0 || across_y < 0 || most * (1 + least) < least * (a.volume() + b.volume())) return 0;
+
   const T corner_x[4] = {x + ux + vx, x - ux + vx, x - ux - vx, x + ux - vx};
   const T corner_y[4] = {y + uy + vy, y - uy + vy, y - uy - vy, y + uy - vy};
 

@@ -68,7 +68,8 @@ void suppress(const T* rows, const int64_t* groups, int64_t count, T threshold, 
     if (!keep[i]) continue;
     const T reach = radius(boxes[i]) + largest;
     centres.visit_ball(rows + 7 * i, reach * reach, [&](int32_t j) {
-      if (j > i && keep[j] && groups[j] == groups[i] && box_iou(boxes[i], boxes[j]) > threshold) keep[j] = false;
+      if (j > i && keep[j] && groups[j] == groups[i] && box_iou(boxes[i], boxes[j], threshold) > threshold)
+        keep[j] = false;
     });
   }
 }

@@ -2,6 +2,7 @@
 // All widths are multiples of kBlockColumns. The parts of the work are fixed, so no sum depends on the thread count.
 #pragma once
 
+#include <cstring>
 #include <functional>
 #include <limits>
 #include <vector>
@@ -10,17 +11,6 @@
 #include "product.h"
 
 namespace davnet {
-
-// Zeros, aligned so that no vector straddles two cache lines.
-template <typename T>
-class Scratch {
- public:
-  explicit Scratch(int64_t count) : storage_(count + 64 / sizeof(T)) {}
-  operator T*() { return storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % 64 / sizeof(T); }
-
- private:
-  std::vector<T> storage_;
-};
 
 // A layer's values before its norm. Those of the first layer are never stored: they are made from `inputs`, and from
 // the rows of `stored` that `indices` name, if there are any.

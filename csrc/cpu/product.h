@@ -2,7 +2,7 @@
 // Each sum runs in one fixed order, so a row's result does not depend on which rows come with it.
 #pragma once
 
-#include <cstring>
+#include <vector>
 
 #include "parallel.h"
 
@@ -12,6 +12,17 @@ constexpr int kBlockRows = 8;
 constexpr int kBlockColumns = 16;
 
 inline int64_t rounded_up(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
+
+// Zeros, aligned so that no vector straddles two cache lines.
+template <typename T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : storage_(count + 64 / sizeof(T)) {}
+  operator T*() { return storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % 64 / sizeof(T); }
+
+ private:
+  std::vector<T> storage_;
+};
 
 // sums[r][c] (+)= the sum over i < depth of left[r][i * step] * right[i * width + c]. kBlockColumns divides `width`.
 template <typename T>

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <stdexcept>
-#include <vector>
 
 #include "product.h"
 
@@ -40,14 +39,14 @@ struct SparseConvolution {
   void forward(const T* weights, T* out, int threads) const {
     check_range();
     const int64_t width = rounded_up(out_channels, kBlockColumns);
-    std::vector<T> padded(taps * in_channels * width);
+    Scratch<T> padded(taps * in_channels * width);
     for (int64_t row = 0; row < taps * in_channels; ++row)
-      std::copy_n(weights + row * out_channels, out_channels, padded.data() + row * width);
+      std::copy_n(weights + row * out_channels, out_channels, padded + row * width);
     parallel_for(outputs, kTile, threads, [&](int64_t begin, int64_t end) {
-      std::vector<T> sums((kTile + 1) * width);
-      forward_tile(padded.data(), width, begin, end, sums.data());
+      Scratch<T> sums((kTile + 1) * width);
+      forward_tile(padded, width, begin, end, sums);
       for (int64_t row = begin; row < end; ++row)
-        std::copy_n(sums.data() + (row - begin) * width, out_channels, out + row * out_channels);
+        std::copy_n(sums + (row - begin) * width, out_channels, out + row * out_channels);
     });
   }
 
@@ -55,11 +54,11 @@ struct SparseConvolution {
     check_range();
     const int64_t height = rounded_up(in_channels, kBlockRows), width = rounded_up(out_channels, kBlockColumns);
     parallel_for(taps, 1, threads, [&](int64_t tap, int64_t) {
-      std::vector<T> left(kTile * height), right(kTile * width), sums(height * width);
+      Scratch<T> left(kTile * height), right(kTile * width), sums(height * width);
       for (int64_t begin = 0; begin < outputs; begin += kTile)
-        gradient_tile(gradient, tap, begin, height, width, left.data(), right.data(), sums.data());
+        gradient_tile(gradient, tap, begin, height, width, left, right, sums);
       for (int64_t row = 0; row < in_channels; ++row)
-        std::copy_n(sums.data() + row * width, out_channels, out + (tap * in_channels + row) * out_channels);
+        std::copy_n(sums + row * width, out_channels, out + (tap * in_channels + row) * out_channels);
     });
   }
 

@@ -34,7 +34,8 @@ __global__ void find_clashes(const Box<T>* __restrict__ boxes, const i64* __rest
   const i64 words = (count + kWarp - 1) / kWarp, word = thread_number() / kWarp;
   if (word >= rows * words) return;
   const i64 i = first + word / words, j = word % words * kWarp + lane();
-  const bool clash = i < j && j < count && groups[i] == groups[j] && box_iou(boxes[i], boxes[j]) > T(threshold);
+  const bool clash =
+      i < j && j < count && groups[i] == groups[j] && box_iou(boxes[i], boxes[j], T(threshold)) > T(threshold);
   const unsigned bits = __ballot_sync(kAllLanes, clash);
   if (lane() == 0) clashes[word] = bits;
 }

@@ -140,7 +140,7 @@ class _Pooling(torch.autograd.Function):
 def _pooled_backward(
     link: tuple[Any, ...], weight: Tensor, terms: Tensor, passed: Tensor, winners: Tensor, *outputs: Tensor
 ) -> Tensor:
-    """The last weight's gradient. For rows H, that of its product is ``gain * passed + slope * (H @ weight) + offset``."""
+    """The last weight's gradient. That of ``rows @ weight`` is ``gain * passed + slope * rows @ weight + offset``."""
     mean, gain, slope, constant = terms
     (channels, width), offset = weight.shape, constant - slope * mean
     through = torch.vstack([weight * slope, offset]) @ weight.T

@@ -19,6 +19,8 @@ class VoxelGrid:
     """(V, 4), int64: scene, x, y, z; each from 0."""
     shape: tuple[int, ...]
     """The number of scenes, and of cells along x, y and z."""
+    keys: Tensor
+    """(V,), ascending: the `keys_of` the cells."""
 
     @classmethod
     def from_cells(cls, cells: Tensor, shape: tuple[int, ...]) -> tuple[Self, Tensor]:
@@ -28,15 +30,10 @@ class VoxelGrid:
         keys, rows = keys_of(cells, shape).unique(return_inverse=True)
         # Any of a voxel's members will do.
         members = torch.empty_like(keys).scatter_(0, rows, torch.arange(len(rows), device=rows.device))
-        return cls(cells.index_select(0, members), shape), rows
+        return cls(cells.index_select(0, members), shape, keys), rows
 
     def __len__(self) -> int:
         return len(self.cells)
-
-    @cached_property
-    def keys(self) -> Tensor:
-        """(V,), ascending."""
-        return keys_of(self.cells, self.shape)
 
     @property
     def coarser(self) -> "VoxelGrid":
@@ -66,4 +63,5 @@ def key_count(shape: tuple[int, ...]) -> int:
 
 def keys_of(cells: Tensor, shape: tuple[int, ...]) -> Tensor:
     """One int64 (N,) for each of ``cells`` (N, 4), which sorts as they do."""
-    return (cells * cells.new_tensor(key_steps(shape), dtype=torch.int64)).sum(dim=1)
+    (scene, x, y, z), (scene_step, x_step, y_step, _) = cells.long().T, key_steps(shape)
+    return z.add(y, alpha=y_step).add_(x, alpha=x_step).add_(scene, alpha=scene_step)
