@@ -20,7 +20,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt torch-pointcloud==0.0.18 open3d-cpu==0.20.0 ninja
 	$(BIN)/pip install -q --no-deps torch-quickfps==2.1.0 torch-fps==0.6.0
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
+	OMP_NUM_THREADS=2 PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
 
 # What gpu-check needs besides Python and torch, fetched beforehand on a machine that has a network.
 GPU_PYTHON_VERSION ?= 3.12

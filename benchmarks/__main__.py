@@ -1,32 +1,20 @@
 """Times davnet beside its peers, and then everything else that a user waits for."""
 
 import argparse
-from dataclasses import replace
 
 import rich
 import torch
 from rich.table import Table
 
 from benchmarks import operators, votenet, waits
-from benchmarks.timing import KEEP_MEMORY, in_new_process
-
-
-def operator_races(data):
-    """Our times with the default allocator, against each peer's better time of two."""
-    default, tuned = (in_new_process(operators.races, data, environment=each) for each in ({}, KEEP_MEMORY))
-    return [
-        replace(min(ours, other, key=lambda race: race.peer_seconds), seconds=ours.seconds)
-        for ours, other in zip(default, tuned, strict=True)
-    ]
 
 
 def race_table(races):
-    table = Table("work", "fastest peer", "its ms", "our ms", "speed-up", "goal")
+    table = Table("work", "fastest peer", "peer", "davnet", "ratio", "goal")
     for race in races:
-        ratio = race.peer_seconds / race.seconds
-        times = (f"{1000 * seconds:.1f}" for seconds in (race.peer_seconds, race.seconds))
+        ratio, costs = race.theirs / race.ours, (f"{each:.1f} {race.unit}" for each in (race.theirs, race.ours))
         verdict = f"{race.goal}: {'met' if ratio >= race.goal else 'MISSED'}"
-        table.add_row(race.title, race.peer, *times, f"{ratio:.1f}", f"{verdict}{race.remark}")
+        table.add_row(race.title, race.peer, *costs, f"{ratio:.1f}", verdict)
     return table
 
 
@@ -39,7 +27,7 @@ def wait_table(data):
 
 PARTS = {
     "models": lambda data: race_table(votenet.races(data)),
-    "operators": lambda data: race_table(operator_races(data)),
+    "operators": lambda data: race_table(operators.races(data)),
     "waits": wait_table,
 }
 
@@ -48,6 +36,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", help="a data set whose val split gives the scans; simulated rooms without it")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
-    print(f"torch {torch.__version__} on {torch.get_num_threads()} threads")
+    print(f"torch {torch.__version__} on {torch.get_num_threads()} threads, with {options.data or 'simulated rooms'}")
     for part in options.only:
         rich.print(PARTS[part](options.data))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import davnet
-from benchmarks.timing import Race, median_seconds
+from benchmarks.timing import KEEP_MEMORY, Race, in_new_process, median_seconds
 from benchmarks.votenet import read_scenes
 from davnet import ops
 from davnet.layers.sparse import Engine, SubmanifoldConv, VoxelGrid
@@ -110,15 +110,17 @@ def sparse_convolution(data):
     import spconv.pytorch as spconv
 
     cells = (hall(data, 100_000)[0] / 0.025).floor().long().unique(dim=0)[:30_000]
-    cells = torch.nn.functional.pad(cells - cells.amin(dim=0), (1, 0))
+    cells = torch.nn.functional.pad(cells - cells.amin(dim=0), (1, 0))[torch.randperm(len(cells))]
     shape, features, narrow = (cells.amax(dim=0) + 1).tolist(), torch.randn(len(cells), 32), cells.int()
     ours, theirs = SubmanifoldConv(32, 32), spconv.SubMConv3d(32, 32, 3, bias=False)
     torch.set_num_threads(1)  # On more, spconv's sums are wrong.
     torch.set_grad_enabled(False)
-    return (
-        lambda: ours(features, Engine(VoxelGrid.from_cells(cells, tuple(shape))[0])),
-        {"spconv": lambda: theirs(spconv.SparseConvTensor(features, narrow, shape[1:], 1))},
-    )
+
+    def convolve():
+        grid, rows = VoxelGrid.from_cells(cells, tuple(shape))
+        return ours(torch.empty_like(features).index_copy_(0, rows, features), Engine(grid))
+
+    return convolve, {"spconv": lambda: theirs(spconv.SparseConvTensor(features, narrow, shape[1:], 1))}
 
 
 RACES = (
@@ -133,11 +135,23 @@ RACES = (
 )
 
 
-def races(data):
+def our_seconds(data):
     torch.manual_seed(0)
-    results = []
-    for title, goal, prepare, repeats in RACES:
-        ours, peers = prepare(data)
-        seconds, peer = min((median_seconds(work, repeats), name) for name, work in peers.items())
-        results.append(Race(title, peer, seconds, median_seconds(ours, 3 * repeats), goal))
-    return results
+    return [median_seconds(prepare(data)[0], 3 * repeats) for _, _, prepare, repeats in RACES]
+
+
+def fastest_peers(data):
+    """The seconds and the name of each race's."""
+    torch.manual_seed(0)
+    return [
+        min((median_seconds(work, repeats), name) for name, work in prepare(data)[1].items())
+        for _, _, prepare, repeats in RACES
+    ]
+
+
+def races(data):
+    """Ours run in a process that no peer has run in."""
+    default = in_new_process(fastest_peers, data)
+    ours, tuned = in_new_process(our_seconds, data), in_new_process(fastest_peers, data, environment=KEEP_MEMORY)
+    for (title, goal, *_), seconds, (peer_seconds, peer) in zip(RACES, ours, map(min, default, tuned), strict=True):
+        yield Race(title, peer, 1000 * peer_seconds, 1000 * seconds, goal)

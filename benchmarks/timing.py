@@ -23,11 +23,11 @@ class Cost:
 class Race:
     title: str
     peer: str
-    peer_seconds: float
-    seconds: float
+    theirs: float
+    ours: float
     goal: float
-    """The speed-up that we aim at."""
-    remark: str = ""
+    """For theirs over ours."""
+    unit: str = "ms"
 
 
 def median_seconds(work, repeats, wait=lambda: None):

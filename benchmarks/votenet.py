@@ -58,5 +58,7 @@ def races(data):
         theirs = [measure(partial(peer, data), repeats, environment) for environment in ({}, KEEP_MEMORY)]
         for name, goal in GOALS.items():
             cost = measure(partial(ours, name, data), 2 * repeats)
-            memory = f"; {cost.peak_mib:.0f} MiB against {min(each.peak_mib for each in theirs):.0f}"
-            yield Race(f"{name}, {work}", "peer VoteNet", min(theirs).seconds, cost.seconds, goal, memory)
+            yield Race(f"{name}, {work}", "peer VoteNet", 1000 * min(theirs).seconds, 1000 * cost.seconds, goal)
+            if ours is our_step:
+                least = min(each.peak_mib for each in theirs)
+                yield Race(f"{name}, its peak memory", "peer VoteNet", least, cost.peak_mib, 3, "MiB")

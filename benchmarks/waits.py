@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def opening(data, folder, count):
     for name, suffix in (("labels", "txt"), ("points", "npy")):
         (root / name).mkdir()
         for i in range(count):
-            (root / name / f"{i}.{suffix}").hardlink_to(root / "row.txt")  # No scan is read.
+            (root / name / f"{i}.{suffix}").symlink_to(root / "row.txt")  # No scan is read.
     return partial(davnet.data.read_dataset, root)
 
 
@@ -101,11 +102,19 @@ GROWING = (
         for each in samplers.SamplerConfig._members()
     ),
     *((f"Reading N points from {suffix}", partial(reading, suffix), 100_000) for suffix in (".npy", ".ply")),
-    ("Opening a set of N scans", opening, 1000),
+    ("Opening a set of N scans", opening, 10_000),
     ("A batch from four scans of N points, with pasting", batch, 20_000),
-    ("Indoor AP of N scenes", partial(scoring, False), 500),
-    ("KITTI's metric on N frames", partial(scoring, True), 500),
+    ("Indoor AP of N scenes", partial(scoring, False), 5000),
+    ("KITTI's metric on N frames", partial(scoring, True), 5000),
 )
+
+
+def seconds(work):
+    """A median, unless one call is long enough to need none."""
+    started = time.perf_counter()
+    work()
+    first = time.perf_counter() - started
+    return first if first > 1 else median_seconds(work, 3)
 
 
 def rows(data):
@@ -113,6 +122,6 @@ def rows(data):
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
         for title, work in starts(data, Path(folder)):
-            yield title, None, [median_seconds(work, 2)]
+            yield title, None, [seconds(work)]
         for title, prepare, size in GROWING:
-            yield title, size, [median_seconds(prepare(data, Path(folder), n), 3) for n in (size, 10 * size)]
+            yield title, size, [seconds(prepare(data, Path(folder), n)) for n in (size, 10 * size)]

@@ -198,4 +198,5 @@ NB_MODULE(_davnet_cpu, module) {
   davnet::bind_pooling_kernels<float>(module);
   davnet::bind_pooling_kernels<double>(module);
   davnet::bind_integer_kernels(module);
+  module.def("has_fast_products", davnet::has_fast_products);
 }

@@ -115,9 +115,14 @@ class NearestSearch {
     Rung moving;
     const T px = points_.x[slot], py = points_.y[slot], pz = points_.z[slot];
     const Rank<T> index = points_.index[slot];
-#pragma omp simd
-    for (int lane = 0; lane < kLanes; ++lane)
+    const T* worst = best_.back().distance;
+    Rank<T> wanted = 0;
+#pragma omp simd reduction(| : wanted)
+    for (int lane = 0; lane < kLanes; ++lane) {
       moving.distance[lane] = squared_norm(px - x_[lane], py - y_[lane], pz - z_[lane]), moving.index[lane] = index;
+      wanted |= moving.distance[lane] <= worst[lane];
+    }
+    if (best_.size() > 4 && !wanted) return;  // A short ladder costs less than a mispredicted branch.
     for (Rung& rung : best_) {
 #pragma omp simd
       for (int lane = 0; lane < kLanes; ++lane) {

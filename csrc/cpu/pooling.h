@@ -1,5 +1,5 @@
 // The layers of a PointNet on balls, a cache-sized tile at a time. davnet/ops/tiled_pooling.py strings them together.
-// All widths are multiples of kBlockColumns. The parts of the work are fixed, so no sum depends on the thread count.
+// All widths are multiples of kBlockColumns.
 #pragma once
 
 #include <cstring>
@@ -7,8 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "normalisation.h"
-#include "product.h"
+#include "tiling.h"
 
 namespace davnet {
 
@@ -37,65 +36,6 @@ struct Values {
       }
     }
   }
-};
-
-// Cuts rows into tiles of whole groups, and deals those into parts, each of which one thread sums.
-struct Tiling {
-  int64_t rows, tile, part;
-
-  // `sums` is how many numbers each part adds up.
-  Tiling(int64_t rows, int64_t group, int64_t sums) : rows(rows), tile(rounded_up(96, group)) {
-    const int64_t most_parts = std::clamp<int64_t>((1 << 20) / std::max<int64_t>(1, sums), 8, 128);
-    part = rounded_up(std::max<int64_t>(512, rows / most_parts), tile);
-  }
-
-  int64_t parts() const { return (rows + part - 1) / part; }
-  int64_t room(int64_t channels) const { return rounded_up(tile, kBlockRows) * channels; }
-
-  template <typename Work>
-  void each_tile(int64_t begin, int64_t end, const Work& work) const {
-    for (; begin < end; begin += tile) work(begin, std::min(tile, end - begin));
-  }
-};
-
-// Sums that each part makes on its own, and that are then added in order.
-class Totals {
- public:
-  Totals(const Tiling& tiling, int64_t count) : part_(tiling.part), count_(count), sums_(tiling.parts() * count) {}
-
-  double* of_part(int64_t begin) { return sums_.data() + begin / part_ * count_; }
-
-  double operator[](int64_t at) const {
-    double total = 0;
-    for (; at < int64_t(sums_.size()); at += count_) total += sums_[at];
-    return total;
-  }
-
-  // Adds a tile to the sums of values and of their squares. Deviations from its first row keep them accurate.
-  template <typename T>
-  void add_moments(int64_t begin, const T* tile, int64_t rows, T* spare) {
-    const int64_t channels = count_ / 2;
-    std::fill_n(spare, count_, T(0));
-    add_deviations(tile, rows, channels, tile, spare, spare + channels);
-    double* sums = of_part(begin);
-    for (int64_t c = 0; c < channels; ++c) {
-      const double shift = tile[c];
-      sums[c] += rows * shift + spare[c];
-      sums[channels + c] += shift * (rows * shift + 2.0 * spare[c]) + spare[channels + c];
-    }
-  }
-
-  template <typename T>
-  void write_moments(int64_t rows, T* moments) const {
-    for (int64_t c = 0, channels = count_ / 2; c < channels; ++c) {
-      const double mean = (*this)[c] / rows;
-      moments[c] = T(mean), moments[channels + c] = T(std::max((*this)[channels + c] / rows - mean * mean, 0.0));
-    }
-  }
-
- private:
-  int64_t part_, count_;
-  std::vector<double> sums_;
 };
 
 // `moments` is (2, channels): the mean and the variance.
@@ -182,18 +122,19 @@ struct Link {
   }
 
   // After a `forward` that pooled. Only the winners have a gradient of their own, `direct` (groups, width). What
-  // reaches every row through the next norm's statistics is affine in the row: `through` is its matrix, then its
-  // constant. So `sums` is (width + channels + 1, channels): the winners' share of the transposed weights' gradient,
-  // then the rows' Gram matrix, then their sum.
+  // reaches every row through the next norm's statistics is affine in the row: `through` is its matrix, its constant,
+  // and a row that is first taken off all of them. So `sums` is (width + channels + 1, channels): the winners' share of
+  // the transposed weights' gradient, then the rows' Gram matrix, then their sum.
   void pooled_backward(const T* transposed, const T* through, const T* direct, const int32_t* winners,
                        const Gradients& out, int threads) const {
     const int64_t channels = values.channels, size = (width + channels + 1) * channels;
-    each_tile_back(size, out, threads, [&](int64_t first, Strided<T> active, T*, T* sums, T* back) {
-      multiply<T>(active, through, channels, back, false);
-      multiply<T>(active.transposed(), active.data, channels, sums + width * channels, true);
-      add_constant(active, through + channels * channels, back, sums + size - channels);
+    each_tile_back(size, out, threads, [&](int64_t first, Strided<T> active, T* spare, T* sums, T* back) {
+      const auto centred = Strided<T>::plain(spare, active.rows, channels);
+      centre(active, through + channels * channels, spare, back, sums + size - channels);
+      multiply<T>(centred, through, channels, back, true);
+      multiply<T>(centred.transposed(), spare, channels, sums + width * channels, true);
       const int64_t at = first / group * width;
-      add_winners(*this, active, transposed, direct + at, winners + at, back, sums);
+      add_winners(*this, centred, transposed, direct + at, winners + at, back, sums);
     });
   }
 
@@ -207,7 +148,7 @@ struct Link {
     std::vector<Scratch<T>> parts(tiling.parts(), Scratch<T>(0));
     parallel_for(values.rows, tiling.part, threads, [&](int64_t begin, int64_t end) {
       Scratch<T> made(tiling.room(channels)), active(tiling.room(channels)), back(tiling.room(channels));
-      Scratch<T> spare(tiling.room(width)), of_norm(2 * channels);
+      Scratch<T> spare(tiling.room(std::max(width, channels))), of_norm(2 * channels);
       T* sums = parts[begin / tiling.part] = Scratch<T>(size);
       tiling.each_tile(begin, end, [&](int64_t first, int64_t count) {
         const T* before = values.tile(first, count, made);
@@ -222,10 +163,15 @@ struct Link {
     for (T* sums : parts) std::transform(sums, sums + size, out.sums, out.sums, std::plus());
   }
 
-  static DAVNET_SIMD void add_constant(const Strided<T> active, const T* constant, T* back, T* total) {
+  // Also starts `back` at the constant.
+  static DAVNET_SIMD void centre(const Strided<T> active, const T* constant, T* centred, T* back, T* total) {
+    const T* usual = constant + active.depth;
     for (int64_t at = 0; at < active.rows * active.depth; at += active.depth) {
 #pragma omp simd
-      for (int64_t c = 0; c < active.depth; ++c) back[at + c] += constant[c], total[c] += active.data[at + c];
+      for (int64_t c = 0; c < active.depth; ++c) {
+        const T value = active.data[at + c] - usual[c];
+        centred[at + c] = value, total[c] += value, back[at + c] = constant[c];
+      }
     }
   }
 
@@ -267,8 +213,10 @@ struct Link {
             best[c] = greater(held, value), nan[c] = seen + (value == value ? 0 : value);
           }
         }
-        for (int c = 0; c < kBlockColumns; ++c)
-          out[column + c] = best[c] * signs[column + c] + nan[c], winners[column + c] = winner[c];
+        for (int c = 0; c < kBlockColumns; ++c) {
+          out[column + c] = rows[(first + winner[c]) * self.width + column + c] + nan[c];
+          winners[column + c] = winner[c];
+        }
       }
     }
   }

@@ -24,6 +24,14 @@ class Scratch {
   std::vector<T> storage_;
 };
 
+inline bool has_fast_products() {
+#ifdef DAVNET_CHOOSES_SIMD
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+  return false;
+#endif
+}
+
 // sums[r][c] (+)= the sum over i < depth of left[r][i * step] * right[i * width + c]. kBlockColumns divides `width`.
 template <typename T>
 struct Product {
@@ -36,7 +44,11 @@ struct Product {
   // Rows by Vectors sums, of Bytes each, stay in registers.
   template <int Bytes, int Rows, int Vectors>
   [[gnu::always_inline]] inline void block(int row, int64_t column) const {
+#ifdef __GNUC__
     typedef T Vector __attribute__((vector_size(Bytes), aligned(sizeof(T)), may_alias));
+#else
+    using Vector = T;
+#endif
     Vector held[Rows][Vectors];
 #pragma GCC unroll 16
     for (int at = 0; at < Rows * Vectors; ++at) {
@@ -73,9 +85,13 @@ struct Product {
   void run() const {
 #ifdef DAVNET_CHOOSES_SIMD
     if (__builtin_cpu_supports("avx512f")) return with_avx512();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_avx2();
+    if (has_fast_products()) return with_avx2();
 #endif
+#ifdef __GNUC__
     blocks<16, 4>();
+#else
+    blocks<sizeof(T), 4>();
+#endif
   }
 };
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from davnet.ops import tiled_pooling
+from davnet.ops.checks import check_shapes
 from davnet.ops.grouping import group
 from davnet.ops.normalisation import norm_relu_max
 
@@ -21,6 +22,15 @@ def pool_groups(
     ``indices`` (B, M, K) name rows of ``features`` (B, N, C), and come with ``offsets`` (B, M, K, 3). Each layer is a
     product with one of ``weights`` (out, in), one of ``norms`` and a ReLU.
     """
+    check_shapes(features=(features, "B N C"), indices=(indices, "B M K"), offsets=(offsets, "B M K 3"))
+    channels = 3 + features.shape[2]
+    for weight, norm in zip(weights, norms, strict=True):
+        if weight.shape != (norm.num_features, channels):
+            raise ValueError(
+                f"a layer from {channels} to {norm.num_features} channels has weights {tuple(weight.shape)}"
+            )
+        channels = norm.num_features
+
     first, projected, inputs = weights[0], None, offsets
     if features.shape[2] < _FEW_CHANNELS:
         inputs = torch.cat([offsets, group(features, indices)], dim=-1)

@@ -21,10 +21,12 @@ _BLOCK = 16
 
 
 def suits(inputs: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
-    if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
     alike = all(each.is_cpu and each.dtype == inputs.dtype for each in (*weights, *(norm.weight for norm in norms)))
-    return alike and len(weights) > 1 and inputs.numel() > 0 and dispatch.runs_on_cpu_kernels(inputs)
+    if not (alike and len(weights) > 1 and inputs.numel() > 0 and dispatch.runs_on_cpu_kernels(inputs)):
+        return False
+    return bool(cast(Any, cpu.extension()).has_fast_products())  # Otherwise torch's own are quicker.
 
 
 def pool(
@@ -89,7 +91,7 @@ class _Pooling(torch.autograd.Function):
                 last = i == len(weights) - 1
                 out = _large(inputs, count // size if last else count, weight.shape[1])
                 winners = torch.empty(out.shape, dtype=torch.int32) if last else None
-                signs = torch.ones_like(scales[i]).copysign(scales[i])
+                signs = scales[i].sign()
                 cpu.call("link_forward", *values[-1], norms[-1].table, size, weight, signs, out, winners, moments)
                 values.append(_Values(out))
             elif moments is not None:
@@ -102,25 +104,26 @@ class _Pooling(torch.autograd.Function):
         centred = cast(Tensor, values.pop().stored).sub_(norms[-1].table[0])
         pooled = torch.addcmul(norms[-1].table[2], centred, norms[-1].table[1]).relu_()
         ctx.size, ctx.norms = size, norms
-        ctx.save_for_backward(pooled, centred, winners, *weights, *(each for layer in values for each in layer))
+        ctx.save_for_backward(pooled > 0, centred, winners, *weights, *(each for layer in values for each in layer))
         return pooled
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (pooled, centred, winners, *saved), norms = ctx.saved_tensors, ctx.norms
+        (active, centred, winners, *saved), norms = ctx.saved_tensors, ctx.norms
         weights, fields = saved[: len(norms)], saved[len(norms) :]
         values = [_Values(*fields[i : i + 4]) for i in range(0, len(fields), 4)]
         projected, rows, inputs, _ = cast(Sequence[Any], values[0])
 
-        passed = torch.where(pooled > 0, gradient, 0).contiguous()
+        passed = torch.where(active, gradient, 0).contiguous()
         terms, of_parameters = norms[-1].backward(passed.sum(dim=0), (passed * centred).sum(dim=0))
         for i in reversed(range(len(values))):
             link, weight = (*values[i], norms[i].table, ctx.size), weights[i + 1]
             of_norm = inputs.new_empty((2, len(weight)))
             if i == len(values) - 1:
                 further = _large(inputs, len(inputs), len(weight))
-                of_weight = _pooled_backward(link, weight, terms, passed, winners, further, of_norm)
+                usual = norms[i].table[2].relu() * bool(norms[-1].share)  # Running statistics do notice a shift.
+                of_weight = _pooled_backward(link, usual, weight, terms, passed, winners, further, of_norm)
             else:
                 further = passed if passed.shape[1] == len(weight) else _large(inputs, len(inputs), len(weight))
                 of_weight = inputs.new_empty(weight.shape)
@@ -138,16 +141,26 @@ class _Pooling(torch.autograd.Function):
 
 
 def _pooled_backward(
-    link: tuple[Any, ...], weight: Tensor, terms: Tensor, passed: Tensor, winners: Tensor, *outputs: Tensor
+    link: tuple[Any, ...],
+    usual: Tensor,
+    weight: Tensor,
+    terms: Tensor,
+    passed: Tensor,
+    winners: Tensor,
+    *outputs: Tensor,
 ) -> Tensor:
-    """The last weight's gradient. That of ``rows @ weight`` is ``gain * passed + slope * rows @ weight + offset``."""
+    """The gradient of ``weight``, where that of its product is ``gain * passed + (rows - usual) @ sloped + offset``.
+
+    Taking a ``usual`` row off keeps the sums from cancelling. It changes nothing, since batch norm ignores a shift.
+    """
     mean, gain, slope, constant = terms
-    (channels, width), offset = weight.shape, constant - slope * mean
-    through = torch.vstack([weight * slope, offset]) @ weight.T
+    sloped, offset = weight * slope, constant + slope * (usual @ weight - mean)
+    through = torch.vstack([torch.vstack([sloped, offset]) @ weight.T, usual])
+    channels, width = weight.shape
     sums = weight.new_empty((width + channels + 1, channels))
     cpu.call("pooled_backward", *link, weight.T, through, gain * passed, winners, *outputs, sums)
     direct, gram, total = sums.split([width, channels, 1])
-    return torch.addmm(direct.T + total.T * offset, gram, weight * slope)
+    return direct.T + gram @ sloped + total.T * offset
 
 
 def _widened(tensor: Tensor, both: bool = False) -> Tensor:

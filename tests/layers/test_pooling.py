@@ -98,3 +98,27 @@ def test_an_empty_ball_sees_zeros(channels):
     xyz, features, centres = scene(channels, balls=3)
     expected = as_convolutions(pooling)(torch.zeros(1, 3 + channels, 1, 1).double()).flatten()
     assert_close(pooling(xyz, features, centres + 50), expected.expand(2, 3, -1))
+
+
+@pytest.mark.parametrize(("built_for", "given"), [(128, 1), (3, 5), (3, 20)])
+def test_features_of_another_width_are_refused(built_for, given):
+    with pytest.raises(ValueError, match=f"from {3 + given} to 6 channels"):
+        pooling_with_varied_norms(built_for, (6, 7))(*scene(given, balls=3))
+
+
+def test_a_last_norm_of_weight_zero_learns_from_each_balls_first_point_and_the_result_can_be_changed():
+    pooling, inputs = pooling_with_varied_norms(3, (6, 7)), scene(3, balls=20)
+    norm = pooling.mlp[1].norm
+    nn.init.zeros_(norm.weight), nn.init.ones_(norm.bias)
+    found = torch.autograd.grad(pooling(*inputs).add_(1).sum(), norm.weight)
+    with ops.use_reference():
+        assert_close(found, torch.autograd.grad(pooling(*inputs).sum(), norm.weight))
+
+
+def test_activations_far_from_zero_keep_the_last_gradient_accurate():
+    pooling, inputs, gradients = BallPooling(3, RADIUS, NEIGHBOURS, (16, 16)), scene(3, balls=100), []
+    nn.init.constant_(pooling.mlp[0].norm.bias, 3), nn.init.constant_(pooling.mlp[0].norm.weight, 0.03)
+    for dtype in (torch.float32, torch.float64):
+        pooled = pooling.to(dtype)(*(each.to(dtype) for each in inputs))
+        gradients += torch.autograd.grad(pooled.square().sum(), pooling.mlp[1].linear.weight)
+    assert (gradients[0] - gradients[1]).norm() < 3e-3 * gradients[1].norm()
