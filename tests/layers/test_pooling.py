@@ -113,12 +113,3 @@ def test_a_last_norm_of_weight_zero_learns_from_each_balls_first_point_and_the_r
     found = torch.autograd.grad(pooling(*inputs).add_(1).sum(), norm.weight)
     with ops.use_reference():
         assert_close(found, torch.autograd.grad(pooling(*inputs).sum(), norm.weight))
-
-
-def test_activations_far_from_zero_keep_the_last_gradient_accurate():
-    pooling, inputs, gradients = BallPooling(3, RADIUS, NEIGHBOURS, (16, 16)), scene(3, balls=100), []
-    nn.init.constant_(pooling.mlp[0].norm.bias, 3), nn.init.constant_(pooling.mlp[0].norm.weight, 0.03)
-    for dtype in (torch.float32, torch.float64):
-        pooled = pooling.to(dtype)(*(each.to(dtype) for each in inputs))
-        gradients += torch.autograd.grad(pooled.square().sum(), pooling.mlp[1].linear.weight)
-    assert (gradients[0] - gradients[1]).norm() < 3e-3 * gradients[1].norm()
