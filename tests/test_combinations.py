@@ -28,7 +28,13 @@ BACKBONES = {
         stages=(stage(128, 0.4), stage(96, 0.8, sampler=sampler, more_scales=WIDER, fuse=(16,))), propagations=()
     ),
     "sparse": lambda sampler: SparseUNetConfig(
-        voxel_size=0.1, widths=(8, 8, 8), blocks=1, seeds=128, sampler=sampler, out_channels=16
+        voxel_size=0.1,
+        widths=(8, 8, 8),
+        blocks=1,
+        seeds=128,
+        sampler=sampler,
+        pooling=PoolingConfig(radius=0.3, neighbours=4, widths=(8, 8)),
+        out_channels=16,
     ),
 }
 HEADS = {

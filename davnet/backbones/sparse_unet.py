@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from davnet import ops
 from davnet.backbones.base import Backbone, BackboneConfig
-from davnet.layers import SharedMLP, Widths
+from davnet.layers import BallPooling, MultiScalePooling, PoolingConfig, SharedMLP, Widths
 from davnet.layers.sparse import (
     Engine,
     InverseConv,
@@ -67,6 +67,7 @@ class SparseUNet(Backbone):
         sampler: Sampler,
         seeds: int,
         out_channels: int,
+        pooling: BallPooling | MultiScalePooling | None = None,
     ) -> None:
         super().__init__()
         self.voxel_size, self.seed_level, self.seeds, self.out_channels = voxel_size, seed_level, seeds, out_channels
@@ -80,7 +81,8 @@ class SparseUNet(Backbone):
         self.ups = nn.ModuleList(InverseConv(coarse, fine) for coarse, fine in rising)
         self.decoders = nn.ModuleList(ResidualBlocks(fine, 1) for _, fine in rising)
         self.sampler = sampler
-        self.output = SharedMLP(widths[seed_level] + 3, [out_channels])
+        self.pooling = pooling
+        self.output = SharedMLP(widths[seed_level] + 3 + (pooling.out_channels if pooling else 0), [out_channels])
 
     def forward(self, points: PointSet) -> PointSet:
         voxels = voxelise(points.xyz, points.features, self.voxel_size, halvings=len(self.downs))
@@ -92,8 +94,10 @@ class SparseUNet(Backbone):
         features = ops.group(features[None], rows.view(1, -1)).view(*rows.shape, -1)
         seeds = self.sampler.keep(replace(points, features=features), self.seeds)
         # Seeds in one voxel share its features, yet each must vote from its own place.
-        offsets = offsets_in_voxels(seeds.xyz, self.voxel_size * 2**self.seed_level)
-        return replace(seeds, features=self.output(torch.cat([seeds.features, offsets], dim=2)))
+        parts = [seeds.features, offsets_in_voxels(seeds.xyz, self.voxel_size * 2**self.seed_level)]
+        if self.pooling is not None:
+            parts.append(self.pooling(points.xyz, features, seeds.xyz))
+        return replace(seeds, features=self.output(torch.cat(parts, dim=2)))
 
     def _unet(self, features: Tensor, level: Engine) -> Tensor:
         features = cast(Tensor, self.encoders[0](self.stem(features, level), level))
@@ -120,13 +124,16 @@ class SparseUNetConfig(BackboneConfig):
     """The level at which the way up ends, and whose features the seeds take."""
     seeds: PositiveInt = 1024
     sampler: SamplerConfig = FarthestPointSamplerConfig()
+    pooling: PoolingConfig | None = None
+    """Also gives each seed a summary of the points around it, at their exact places, with their voxels' features."""
     out_channels: PositiveInt = 256
 
     def build(self, channels: int, task: Task) -> SparseUNet:
         sampler = self.sampler.build(self.widths[self.seed_level], task)
         size = self.voxel_size or 0.025 * task.scale
+        pooling = self.pooling.build_pooling(self.widths[self.seed_level]) if self.pooling else None
         return SparseUNet(
-            channels, size, self.widths, self.blocks, self.seed_level, sampler, self.seeds, self.out_channels
+            channels, size, self.widths, self.blocks, self.seed_level, sampler, self.seeds, self.out_channels, pooling
         )
 
     def seed_count(self, input_points: int) -> int:

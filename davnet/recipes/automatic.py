@@ -19,7 +19,7 @@ from davnet.heads import (
     VoteNetLossWeights,
     VotingConfig,
 )
-from davnet.layers import SetAbstractionConfig
+from davnet.layers import PoolingConfig, SetAbstractionConfig
 from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule
@@ -109,7 +109,12 @@ def _sparse_unet(task: Task, width: int, points: int) -> BackboneConfig:
     # The CPU kernels work on 16 channels at a time, so anything between costs as much as the next multiple.
     widths = tuple(16 * max(1, round(factor * width / 16)) for factor in (0.7, 1.4, 2, 2.7))
     return SparseUNetConfig(
-        voxel_size=0.06 * task.scale, widths=widths, blocks=1, seeds=points // 4, out_channels=4 * width
+        voxel_size=0.06 * task.scale,
+        widths=widths,
+        blocks=1,
+        seeds=points // 4,
+        pooling=PoolingConfig(radius=0.2 * task.scale, neighbours=16, widths=(2 * width, 2 * width)),
+        out_channels=4 * width,
     )
 
 
