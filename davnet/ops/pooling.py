@@ -38,7 +38,8 @@ def pool_groups(
         # The first product commutes with grouping, and there are far fewer points than members of groups.
         first, projected = first[:, :3], linear(features, first[:, 3:])
     pool = tiled_pooling.pool if tiled_pooling.suits(inputs, weights, norms) else _layer_by_layer
-    return pool(projected, indices, inputs.flatten(0, 2), [first, *weights[1:]], norms).unflatten(0, indices.shape[:2])
+    pooled = pool(projected, indices, inputs.flatten(0, 2), [first, *weights[1:]], norms)
+    return pooled.reshape(*indices.shape[:2], channels)
 
 
 def _layer_by_layer(

@@ -21,7 +21,7 @@ _BLOCK = 16
 
 
 def suits(inputs: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
+    if torch.compiler.is_compiling() or cast(Any, torch.jit).is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
     alike = all(each.is_cpu and each.dtype == inputs.dtype for each in (*weights, *(norm.weight for norm in norms)))
     if not (alike and len(weights) > 1 and inputs.numel() > 0 and dispatch.runs_on_cpu_kernels(inputs)):
@@ -160,7 +160,7 @@ def _pooled_backward(
     sums = weight.new_empty((width + channels + 1, channels))
     cpu.call("pooled_backward", *link, weight.T, through, gain * passed, winners, *outputs, sums)
     direct, gram, total = sums.split([width, channels, 1])
-    return direct.T + gram @ sloped + total.T * offset
+    return torch.addmm(direct.T + total.T * offset, gram, sloped)
 
 
 def _widened(tensor: Tensor, both: bool = False) -> Tensor:

@@ -64,4 +64,4 @@ def key_count(shape: tuple[int, ...]) -> int:
 def keys_of(cells: Tensor, shape: tuple[int, ...]) -> Tensor:
     """One int64 (N,) for each of ``cells`` (N, 4), which sorts as they do."""
     (scene, x, y, z), (scene_step, x_step, y_step, _) = cells.long().T, key_steps(shape)
-    return z.add(y, alpha=y_step).add_(x, alpha=x_step).add_(scene, alpha=scene_step)
+    return torch.add(z, y, alpha=y_step).add_(x, alpha=x_step).add_(scene, alpha=scene_step)
