@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from rich.table import Table
+from torch import Tensor
 
 from davnet import ops
 from davnet.data.kitti import KittiObjects, KittiScene
@@ -36,6 +38,7 @@ _CLASSES = {
     "Cyclist": _Class(0.5, 0.25),
 }
 _DIFFICULTIES = {"easy": _Difficulty(40, 0, 0.15), "moderate": _Difficulty(25, 1, 0.3), "hard": _Difficulty(25, 2, 0.5)}
+_LEAST_OVERLAP = min(rules.loose for rules in _CLASSES.values())
 _VIEWS = "2d", "bev", "3d"
 _SLOTS = 41
 _AVERAGED = {"R40": slice(1, None), "R11": slice(None, None, 4)}
@@ -106,12 +109,16 @@ class _Frames:
         self.frame = np.repeat(np.arange(len(labels)), [len(each.names) for each in labels])
         starts = np.cumsum([(0, 0), *((len(a.names), len(b.names)) for a, b in zip(labels, results, strict=True))], 0)
         links, overlaps, covered = [], [], []
-        for start, truth, found in zip(starts, labels, results, strict=False):
-            iou, inside = _overlaps(truth, found)
-            near = np.argwhere(iou.any(axis=0))
+        boxes = [torch.from_numpy(LEVEL_CAMERA.lidar_boxes(each.camera_boxes)) for each in (self.truth, self.found)]
+        unlabelled = self.truth.named("DontCare")
+        for start, end in pairwise(starts):
+            truth, found = map(slice, start, end)
+            pixels = self.truth.image_boxes[truth], self.found.image_boxes[found]
+            iou, inside = _overlaps(*pixels, boxes[0][truth], boxes[1][found])
+            near = np.argwhere(iou.max(axis=0) > _LEAST_OVERLAP)
             links.append(near + start)
             overlaps.append(iou[:, near[:, 0], near[:, 1]])
-            covered.append(inside[truth.named("DontCare")].max(axis=0, initial=0))
+            covered.append(inside[unlabelled[truth]].max(axis=0, initial=0))
         self.pairs = Pairs(*np.concatenate(links).T)
         self.overlaps = dict(zip(_VIEWS, np.hstack(overlaps), strict=True))
         self.in_unlabelled_region = np.concatenate(covered)
@@ -142,7 +149,9 @@ class _Frames:
         hits, mistakes = (matched & correct).sum(axis=1), above - (matched & liable[pairs.detection]).sum(axis=1)
         similarity = (1 + np.cos(self.truth.alpha[pairs.label] - self.found.alpha[pairs.detection])) / 2
         curves = np.zeros((2, _SLOTS))
-        curves[:, : len(thresholds)] = [hits, (matched & correct) @ similarity] / np.maximum(hits + mistakes, 1)
+        curves[:, : len(thresholds)] = [hits, np.einsum("tp,p->t", matched, correct * similarity)] / np.maximum(
+            hits + mistakes, 1
+        )
         return np.maximum.accumulate(curves[:, ::-1], axis=1)[:, ::-1]
 
 
@@ -156,12 +165,11 @@ def _thresholds(scores: Floats, wanted: int) -> Floats:
     return np.array(kept)
 
 
-def _overlaps(truth: KittiObjects, found: KittiObjects) -> tuple[Floats, Floats]:
-    """The IoU (3, K, D) in each view, and the share (K, D) of each result's image box that each label's covers."""
-    a, b = truth.image_boxes[:, None], found.image_boxes
+def _overlaps(a: Floats, b: Floats, *boxes: Tensor) -> tuple[Floats, Floats]:
+    """The IoU (3, K, D) in each view, and the share (K, D) of each image box ``b`` that each ``a`` covers."""
+    a = a[:, None]
     shared = (np.minimum(a[..., 2:], b[:, 2:]) - np.maximum(a[..., :2], b[:, :2])).clip(min=0).prod(axis=2)
     area_a, area_b = ((box[..., 2:] - box[..., :2]).prod(axis=-1).clip(min=1e-9) for box in (a, b))
-    boxes = [torch.from_numpy(LEVEL_CAMERA.lidar_boxes(each.camera_boxes)) for each in (truth, found)]
     in_space = [iou(*boxes).numpy() for iou in (ops.box_iou_bev, ops.box_iou_3d)]
     return np.stack([shared / (area_a + area_b - shared), *in_space]), shared / area_b
 

@@ -29,10 +29,10 @@ def claim(pairs: Pairs, frame: Integers, preference: Floats, allowed: NDArray[np
     # Pairs of the same turn and choice lie in different frames, so they cannot compete.
     order = np.lexsort((choice, turn))
     rounds = np.split(order, 1 + np.flatnonzero(np.diff(turn[order]) | np.diff(choice[order])))
-    matched = np.zeros_like(allowed)
-    served, taken = (np.zeros((len(allowed), len(side)), bool) for side in (labels, detections))
+    matched = allowed.T.copy()  # With one row for each pair, a round reads whole rows.
+    served, taken = (np.zeros((len(side), len(allowed)), bool) for side in (labels, detections))
     for now in rounds:
-        matched[:, now] = formed = allowed[:, now] & ~served[:, label[now]] & ~taken[:, detection[now]]
-        served[:, label[now]] |= formed
-        taken[:, detection[now]] |= formed
-    return matched
+        matched[now] = formed = matched[now] & ~served[label[now]] & ~taken[detection[now]]
+        served[label[now]] |= formed
+        taken[detection[now]] |= formed
+    return matched.T
