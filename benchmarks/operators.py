@@ -118,7 +118,8 @@ def sparse_convolution(data):
 
     def convolve():
         grid, rows = VoxelGrid.from_cells(cells, tuple(shape))
-        return ours(torch.empty_like(features).index_copy_(0, rows, features), Engine(grid))
+        order = torch.empty_like(rows).scatter_(0, rows, torch.arange(len(rows)))
+        return ours(features.index_select(0, order), Engine(grid))
 
     return convolve, {"spconv": lambda: theirs(spconv.SparseConvTensor(features, narrow, shape[1:], 1))}
 

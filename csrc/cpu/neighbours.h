@@ -61,7 +61,7 @@ void ball_query(const T* points, const T* centres, int64_t scenes, int64_t count
 template <typename T>
 class NearestSearch {
  public:
-  static constexpr int kLanes = 16;
+  static constexpr int kLanes = 32;
 
   NearestSearch(const KdTree<T>& points, int64_t k) : points_(points), best_(k) {}
 

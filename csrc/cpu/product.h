@@ -41,8 +41,8 @@ struct Product {
   int64_t step, depth, width;
   bool add;
 
-  // Rows by Vectors sums, of Bytes each, stay in registers.
-  template <int Bytes, int Rows, int Vectors>
+  // Rows by Vectors sums, of Bytes each, stay in registers. With a step of 1, all rows share one counter.
+  template <int Bytes, int Rows, int Vectors, bool Adjacent>
   [[gnu::always_inline]] inline void block(int row, int64_t column) const {
 #ifdef __GNUC__
     typedef T Vector __attribute__((vector_size(Bytes), aligned(sizeof(T)), may_alias));
@@ -59,7 +59,7 @@ struct Product {
       const Vector* factors = reinterpret_cast<const Vector*>(right + i * width + column);
 #pragma GCC unroll 16
       for (int at = 0; at < Rows * Vectors; ++at)
-        held[at / Vectors][at % Vectors] += left[row + at / Vectors][i * step] * factors[at % Vectors];
+        held[at / Vectors][at % Vectors] += left[row + at / Vectors][Adjacent ? i : i * step] * factors[at % Vectors];
     }
 #pragma GCC unroll 16
     for (int at = 0; at < Rows * Vectors; ++at)
@@ -71,8 +71,9 @@ struct Product {
     constexpr int kLanes = Bytes / sizeof(T);
     for (int row = 0; row < kBlockRows; row += Rows) {
       int64_t column = 0;
-      for (; column + 2 * kLanes <= width; column += 2 * kLanes) block<Bytes, Rows, 2>(row, column);
-      if (column < width) block<Bytes, Rows, 1>(row, column);
+      for (; column + 2 * kLanes <= width; column += 2 * kLanes)
+        step == 1 ? block<Bytes, Rows, 2, true>(row, column) : block<Bytes, Rows, 2, false>(row, column);
+      if (column < width) block<Bytes, Rows, 1, false>(row, column);
     }
   }
 

@@ -9,18 +9,21 @@
 namespace davnet {
 
 // The keys ascend, so those of their neighbours do too, and one pass serves the three taps of a column along z.
+// Being neighbours is mutual, so it also serves the opposite column.
 inline void voxel_neighbours(const int64_t* keys, int64_t count, int64_t x_step, int64_t y_step, int32_t* table,
                              int threads) {
-  parallel_for(9, count < 1024 ? 9 : 1, threads, [&](int64_t begin, int64_t end) {
+  constexpr int kMiddle = 4;
+  parallel_for(kMiddle + 1, count < 1024 ? 9 : 1, threads, [&](int64_t begin, int64_t end) {
     for (int64_t column = begin; column < end; ++column) {
+      int32_t *own = table + 3 * column * count, *opposite = table + 3 * (8 - column) * count;
+      std::fill_n(own, 3 * count, -1), std::fill_n(opposite, 3 * count, -1);
       const int64_t shift = (column / 3 - 1) * x_step + (column % 3 - 1) * y_step - 1;
       for (int64_t voxel = 0, first = 0; voxel < count; ++voxel) {
         const int64_t lowest = keys[voxel] + shift;
         while (first < count && keys[first] < lowest) ++first;
-        for (int64_t z = 0, at = first; z < 3; ++z) {
-          const bool found = (at < count) & (keys[std::min(at, count - 1)] == lowest + z);
-          table[(3 * column + z) * count + voxel] = int32_t(at) | (int32_t(found) - 1);
-          at += found;
+        for (int64_t at = first; at < count && uint64_t(keys[at] - lowest) < 3; ++at) {
+          const int64_t z = keys[at] - lowest;
+          own[z * count + voxel] = int32_t(at), opposite[(2 - z) * count + at] = int32_t(voxel);
         }
       }
     }
