@@ -30,7 +30,9 @@ class Postprocessing(Config):
         """Boxes (K, 7), scores (K,) and labels (K,), best first, from one scene's proposals and its points."""
         keep = (confidence > self.min_confidence).nonzero()[:, 0]
         if self.min_points:
-            held = ops.points_in_boxes(xyz, boxes[keep]).view(torch.uint8).sum(dim=0, dtype=torch.int32)
+            inside = ops.points_in_boxes(xyz, boxes[keep]).view(torch.uint8)
+            # In bytes, a few rows at a time, since a wider sum would first copy the whole table.
+            held = torch.stack([rows.sum(dim=0, dtype=torch.uint8) for rows in inside.split(255)]).sum(dim=0)
             keep = keep[held >= self.min_points]
 
         likeliest = class_probabilities.argmax(dim=1)
