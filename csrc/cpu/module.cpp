@@ -3,8 +3,10 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include "boxes.h"
+#include "frozen_pooling.h"
 #include "grouping.h"
 #include "neighbours.h"
 #include "normalisation.h"
@@ -162,6 +164,15 @@ void bind_pooling_kernels(nb::module_& module) {
           int threads) {
         Link<T>{values_of<T>(stored, rows, inputs, first), norm.data(), weights.shape_ptr()[1], group}.forward(
             weights.data(), signs.data(), out.data(), data_of(winners), data_of(moments), threads);
+      });
+  bind(
+      module, "frozen_pooling",
+      +[](Maybe stored, Rows rows, Matrix inputs, std::vector<Matrix> weights, std::vector<Matrix> norms, int64_t group,
+          Out<T, 2> out, int threads) {
+        FrozenPooling<T> pooling{values_of<T>(stored, rows, inputs, weights[0]), {}, group};
+        for (size_t i = 0; i < weights.size(); ++i)
+          pooling.layers.push_back({weights[i].data(), norms[i].data(), weights[i].shape_ptr()[1]});
+        pooling.forward(out.data(), threads);
       });
   bind(
       module, "link_backward",

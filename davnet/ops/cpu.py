@@ -38,5 +38,10 @@ def run(operator: str, *arguments: Any) -> bool:
 
 
 def call(kernel: str, *arguments: Any) -> None:
-    arrays = [each.detach().contiguous().numpy() if isinstance(each, Tensor) else each for each in arguments]
-    getattr(extension(), kernel)(*arrays, torch.get_num_threads())
+    getattr(extension(), kernel)(*map(_as_arrays, arguments), torch.get_num_threads())
+
+
+def _as_arrays(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return [_as_arrays(each) for each in argument]
+    return argument.detach().contiguous().numpy() if isinstance(argument, Tensor) else argument

@@ -6,7 +6,7 @@ layer never leave the cache: the backward pass makes the first again, and does w
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -43,8 +43,25 @@ def pool(
     parameters = []
     for i, (weight, norm) in enumerate(zip(weights, norms, strict=True)):
         parameters += [_widened(weight.T, both=i > 0), _widened(norm.weight), _widened(norm.bias)]
-    pooled = cast(Any, _Pooling).apply(norms, size, rows, projected, inputs, *parameters)
+    frozen = not torch.is_grad_enabled() and not any(norm.training for norm in norms)
+    pooled = (_frozen if frozen else cast(Any, _Pooling).apply)(norms, size, rows, projected, inputs, *parameters)
     return cast(Tensor, pooled[:, : len(weights[-1])])
+
+
+def _frozen(
+    modules: Sequence[nn.BatchNorm1d],
+    size: int,
+    rows: Tensor | None,
+    projected: Tensor | None,
+    inputs: Tensor,
+    *parameters: Tensor,
+) -> Tensor:
+    """With nothing to measure or to keep, no layer leaves the cache, and a ball's spare slots are skipped."""
+    weights, scales, biases = (list(parameters[i::3]) for i in range(3))
+    tables = [_Norm.of(*each, None, len(inputs)).table for each in zip(modules, scales, biases, strict=True)]
+    pooled = inputs.new_empty((len(inputs) // size, weights[-1].shape[1]))
+    cpu.call("frozen_pooling", projected, rows, inputs, weights, tables, size, pooled)
+    return pooled
 
 
 class _Values(NamedTuple):
@@ -63,6 +80,12 @@ class _Norm:
     precision: Tensor
     share: float
     """What each row added to the statistics: 0 if they are the running ones."""
+
+    @classmethod
+    def of(cls, module: nn.BatchNorm1d, scale: Tensor, bias: Tensor, moments: Tensor | None, rows: int) -> Self:
+        batch = None if moments is None else moments[:, : module.num_features].unbind()
+        mean, precision = map(_widened, norm_statistics(module, batch, rows))
+        return cls(torch.stack([mean, scale * precision.sqrt(), bias]), precision, module.training / rows)
 
     def backward(self, of_bias: Tensor, of_gain: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The ``terms`` of the kernels' ``norm_gradient``, and the gradients of the norm's weight and bias."""
@@ -96,10 +119,7 @@ class _Pooling(torch.autograd.Function):
                 values.append(_Values(out))
             elif moments is not None:
                 cpu.call("first_moments", *values[0], moments)
-            batch = None if moments is None else moments[:, : module.num_features].unbind()
-            mean, precision = map(_widened, norm_statistics(module, batch, count))
-            table = torch.stack([mean, scales[i] * precision.sqrt(), biases[i]])
-            norms.append(_Norm(table, precision, module.training / count))
+            norms.append(_Norm.of(module, scales[i], biases[i], moments, count))
 
         centred = cast(Tensor, values.pop().stored).sub_(norms[-1].table[0])
         pooled = torch.addcmul(norms[-1].table[2], centred, norms[-1].table[1]).relu_()

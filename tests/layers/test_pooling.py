@@ -64,6 +64,9 @@ def test_values_gradients_and_statistics_match_dense_convolutions(channels, widt
     network, inputs = as_convolutions(pooling), scene(channels, balls=balls)
     ours, theirs = pooling(*inputs), pool_densely(network, *inputs)
     assert_close(ours, theirs, rtol=1e-5, atol=1e-6)
+    if not training:
+        with torch.no_grad():
+            assert_close(pooling(*inputs), theirs, rtol=1e-5, atol=1e-6)
 
     upstream = torch.randn_like(ours)
     our_gradients = torch.autograd.grad(ours, [*inputs, *pooling.parameters()], upstream)
@@ -86,18 +89,22 @@ def test_single_precision_stays_close_to_double(channels):
 
 
 @pytest.mark.parametrize("training", [True, False])
-def test_a_nan_is_not_lost_in_the_maximum(training):
+@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad])
+def test_a_nan_is_not_lost_in_the_maximum(training, mode):
     xyz, features, centres = (each.detach() for each in scene(3, balls=5))
     features[0] = torch.nan
-    assert pooling_with_varied_norms(3, (6, 7)).train(training)(xyz, features, centres)[0].isnan().all()
+    with mode():
+        assert pooling_with_varied_norms(3, (6, 7)).train(training)(xyz, features, centres)[0].isnan().all()
 
 
 @every_path
-def test_an_empty_ball_sees_zeros(channels):
+@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad])
+def test_an_empty_ball_sees_zeros(channels, mode):
     pooling = pooling_with_varied_norms(channels, (6, 7)).eval()
     xyz, features, centres = scene(channels, balls=3)
     expected = as_convolutions(pooling)(torch.zeros(1, 3 + channels, 1, 1).double()).flatten()
-    assert_close(pooling(xyz, features, centres + 50), expected.expand(2, 3, -1))
+    with mode():
+        assert_close(pooling(xyz, features, centres + 50), expected.expand(2, 3, -1))
 
 
 @pytest.mark.parametrize(("built_for", "given"), [(128, 1), (3, 5), (3, 20)])
