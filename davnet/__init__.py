@@ -5,13 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from davnet import backbones, data, heads, layers, losses, metrics, ops, recipes, samplers
+    from davnet.checks import check
     from davnet.detector import Detector, DetectorConfig, load
     from davnet.errors import DavnetError, InputError, TrainingDivergedError
     from davnet.evaluation import evaluate
+    from davnet.exporting import export, load_program
     from davnet.recall import sampling_recall
+    from davnet.scan_format import ScanFormat
     from davnet.scene import Detections, PointCloud, Scene
     from davnet.task import ObjectClass, Task
     from davnet.training import train
+    from davnet.views import show
 
 __all__ = [
     "DavnetError",
@@ -21,32 +25,41 @@ __all__ = [
     "InputError",
     "ObjectClass",
     "PointCloud",
+    "ScanFormat",
     "Scene",
     "Task",
     "TrainingDivergedError",
     "backbones",
+    "check",
     "data",
     "evaluate",
+    "export",
     "heads",
     "layers",
     "load",
+    "load_program",
     "losses",
     "metrics",
     "ops",
     "recipes",
     "samplers",
     "sampling_recall",
+    "show",
     "train",
 ]
 
 _DEFINED_IN = {
+    "checks": ("check",),
     "detector": ("Detector", "DetectorConfig", "load"),
     "errors": ("DavnetError", "InputError", "TrainingDivergedError"),
     "evaluation": ("evaluate",),
+    "exporting": ("export", "load_program"),
     "recall": ("sampling_recall",),
+    "scan_format": ("ScanFormat",),
     "scene": ("Detections", "PointCloud", "Scene"),
     "task": ("ObjectClass", "Task"),
     "training": ("train",),
+    "views": ("show",),
 }
 
 if not TYPE_CHECKING:

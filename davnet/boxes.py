@@ -47,6 +47,13 @@ def axis_aligned_hull(boxes: Tensor) -> Tensor:
     return join(centres, hull, torch.zeros_like(yaw))
 
 
+def footprints(boxes: Tensor) -> Tensor:
+    """The boxes at z = 0 with height 1, where volume equals area."""
+    flat = boxes.clone()
+    flat[..., 2], flat[..., 5] = 0, 1
+    return flat
+
+
 def corners(boxes: Tensor) -> Tensor:
     """Corners (..., 8, 3): the bottom four counter-clockwise from the front left, then the top four."""
     centres, sizes, yaw = split(boxes[..., None, :])

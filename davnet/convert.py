@@ -1,7 +1,10 @@
-"""Weights from the official VoteNet's checkpoints."""
+"""Weights from the VoteNet checkpoints of its authors and of mmdetection3d."""
 
 import re
+import warnings
+import zipfile
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,21 +26,40 @@ _RENAMES = (
     (r"pnet\.conv(?P<n>\d)", "head.mlp.{n}.linear"),
     (r"pnet\.bn(?P<n>\d)", "head.mlp.{n}.norm"),
 )
+_MMDET3D_RENAMES = (
+    (r"backbone\.SA_modules\.(?P<i>\d)\.mlps\.0\.layer(?P<j>\d)", "backbone.stages.{i}.pooling.mlp.{j}"),
+    (r"backbone\.FP_modules\.(?P<i>\d)\.mlps\.layer(?P<j>\d)", "backbone.propagations.{i}.mlp.{j}"),
+    (r"bbox_head\.vote_aggregation\.mlps\.0\.layer(?P<j>\d)", "head.clustering.pooling.mlp.{j}"),
+    (r"bbox_head\.vote_module\.vote_conv\.(?P<j>\d)", "voting.mlp.{j}"),
+    (r"bbox_head\.vote_module\.conv_out", "voting.output"),
+    (r"bbox_head\.conv_pred\.(?:shared_convs\.layer)?(?P<j>\d)", "head.mlp.{j}"),
+    (r"bbox_head\.conv_pred\.conv_out", "head.output"),
+    (r"bbox_head\.conv_pred\.conv_cls", "head.scores"),
+    (r"bbox_head\.conv_pred\.conv_reg", "head.boxes"),
+)
 
 
-def convert_votenet(checkpoint: PathLike, config: DetectorConfig) -> Detector:
-    """The detector of ``config`` with an official VoteNet's weights. A refiner starts untrained."""
+def convert_votenet(checkpoint: PathLike, config: DetectorConfig, clockwise: bool | None = None) -> Detector:
+    """The detector of ``config`` with a VoteNet's weights. A refiner starts untrained.
+
+    Headings are ``clockwise`` in the official checkpoints and in mmdetection3d's before 1.0; by default the file tells.
+    """
     path, detector = Path(checkpoint), config.build()
     if not isinstance(detector.head, VoteNetHead):
         raise InputError("a VoteNet checkpoint needs a recipe with VoteNet's head")
-    with reading(path, "an official VoteNet checkpoint"):
-        saved = torch.load(path, map_location="cpu", weights_only=True)
-        if not isinstance(saved, dict) or "model_state_dict" not in saved:
-            raise ValueError("it has no 'model_state_dict'")
-        weights = {_rename(name): _without_kernel_axes(tensor) for name, tensor in saved["model_state_dict"].items()}
+    with reading(path, "a VoteNet checkpoint"):
+        saved = _load(path)
+        stored = saved.get("model_state_dict", saved.get("state_dict")) if isinstance(saved, dict) else None
+        if stored is None:
+            raise ValueError("it has no 'model_state_dict' or 'state_dict'")
+        weights = {_rename(name): _without_kernel_axes(name, tensor) for name, tensor in stored.items()}
+        if clockwise is None:
+            clockwise = "head.output.bias" in weights or _predates_1_0(path, saved, config.task.oriented)
         for kind in ("weight", "bias"):
+            if (scores := weights.pop(f"head.scores.{kind}", None)) is not None:
+                weights[f"head.output.{kind}"] = torch.cat([scores[:2], weights.pop(f"head.boxes.{kind}"), scores[2:]])
             if (rows := weights.pop(f"head.output.{kind}", None)) is not None:
-                pose, classes = _split_output(rows, detector.head.heading_bins)
+                pose, classes = _split_output(rows, detector.head.heading_bins, clockwise)
                 weights |= {f"head.pose_output.{kind}": pose, f"head.class_output.{kind}": classes}
 
     ours = {name: tensor for name, tensor in detector.state_dict().items() if not name.startswith("refiner.")}
@@ -49,22 +71,54 @@ def convert_votenet(checkpoint: PathLike, config: DetectorConfig) -> Detector:
     return detector.eval()
 
 
-def _rename(official: str) -> str:
-    name = official.removeprefix("module.")
-    for pattern, ours in _RENAMES:
+class _Inert:
+    """Stands in for each class or function that a checkpoint names besides its tensors, as mmengine's logs do."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+def _load(path: Path) -> Any:
+    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+    # Torch only lets a checkpoint fill containers of the plain types.
+    stand_ins = [(dict if name.endswith("Dict") else _Inert, name) for name in foreign]
+    with torch.serialization.safe_globals(list(stand_ins)):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _predates_1_0(path: Path, saved: dict[str, Any], oriented: bool) -> bool:
+    version = str((saved.get("meta") or {}).get("mmdet3d_version", ""))
+    if version.startswith("0.") and oriented:
+        warnings.warn(
+            f"{path} is from mmdetection3d {version}, so its headings are taken as clockwise; pass "
+            "--counter-clockwise if it was trained for 1.0",
+            stacklevel=3,
+        )
+    return version.startswith("0.")
+
+
+def _rename(theirs: str) -> str:
+    name = theirs.removeprefix("module.")
+    for pattern, ours in _RENAMES + _MMDET3D_RENAMES:
         if match := re.match(pattern, name):
             numbers = {key: int(value) - (key == "n") for key, value in match.groupdict().items()}
-            ending = name[match.end() :].replace(".conv.", ".linear.").replace(".bn.bn.", ".norm.")
+            ending = re.sub(r"(\.bn)+\.", ".norm.", name[match.end() :].replace(".conv.", ".linear."))
             return ours.format(**numbers) + ending
-    raise ValueError(f"VoteNet has no weight named {official}")
+    raise ValueError(f"VoteNet has no weight named {theirs}")
 
 
-def _without_kernel_axes(tensor: Tensor) -> Tensor:
+def _without_kernel_axes(name: str, tensor: object) -> Tensor:
+    if not isinstance(tensor, Tensor):
+        raise ValueError(f"{name} is not a tensor")
     return tensor.flatten(1) if tensor.dim() > 2 else tensor
 
 
-def _split_output(rows: Tensor, bins: int) -> tuple[Tensor, Tensor]:
-    """Official headings run clockwise, so the bins are reversed and their residuals negated."""
+def _split_output(rows: Tensor, bins: int, clockwise: bool) -> tuple[Tensor, Tensor]:
+    """For clockwise headings, the bins are reversed and their residuals negated."""
     position, headings, turns, classes = rows.tensor_split([5, 5 + bins, 5 + 2 * bins])
-    mirrored = -torch.arange(bins) % bins
-    return torch.cat([position, headings[mirrored], -turns[mirrored]]), classes
+    sense = -1 if clockwise else 1
+    order = sense * torch.arange(bins) % bins
+    return torch.cat([position, headings[order], sense * turns[order]]), classes

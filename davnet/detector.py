@@ -1,6 +1,7 @@
 """The detector, which joins the components, and its builder."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +13,18 @@ from pydantic import model_validator
 from torch import Tensor, nn
 
 from davnet.backbones import BackboneConfig, PointNet2Config
+from davnet.candidates import Candidates
 from davnet.config import Config
+from davnet.data import read_points
 from davnet.data.preprocessing import PreprocessingConfig, Sample
 from davnet.devices import choose_device
 from davnet.files import PathLike, reading
 from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
+from davnet.heads.dar import Spread
 from davnet.losses import AssignerConfig, DistanceAssignerConfig, NearestCentreLossConfig, VoteLossConfig
 from davnet.model_file import read_model_file, write_model_file
 from davnet.postprocessing import Postprocessing
+from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit, default_format
 from davnet.scene import Detections, Scan
 from davnet.structures import LossTerms, PointSet, Proposals, SamplingStep, Targets, Votes
 from davnet.task import Task
@@ -40,6 +45,10 @@ class DetectorConfig(Config):
     """What `Detector.predict` uses."""
     protocol: Postprocessing | None = None
     """What scoring uses in its place, where a benchmark prescribes it."""
+    scan_format: ScanFormat = STANDARD
+    """That of the training files, and so the default for files and arrays to come."""
+    held_out: tuple[str, ...] = ()
+    """Digests of the scenes that training set aside, if the data had no split."""
 
     def build(self) -> "Detector":
         return Detector(self)
@@ -134,26 +143,58 @@ class Detector(nn.Module):
             return output.proposals
         return self.refiner.decode(output.refinement)
 
-    def predict(self, scan: Scan, *, postprocessing: Postprocessing | None = None, seed: int = 0) -> Detections:
-        """The objects in ``scan``, an array or a file, in its own frame. ``seed`` fixes which points are drawn."""
-        sample = self.preprocessing.sample(scan, np.random.default_rng(seed))
-        return self.predict_samples([sample], postprocessing)[0]
+    def spread(self, output: DetectorOutput) -> Spread | None:
+        """The distributions behind the boxes of `decode`, if there are any."""
+        if self.refiner is None or self.refiner.auxiliary or output.refinement is None:
+            return None
+        return self.refiner.spread(output.refinement)
+
+    def candidates(self, output: DetectorOutput, origins: Tensor, rules: Postprocessing) -> list[Candidates]:
+        """Each scene's screened proposals, moved by its row of ``origins`` (B, 3)."""
+        found, spread = self.decode(output), self.spread(output)
+        return [
+            Candidates(
+                found.boxes[i].double() + nn.functional.pad(origins[i], (0, 4)),
+                rules.screen(found.boxes[i], found.confidence[i], output.points.xyz[i]),
+                found.class_probabilities[i],
+                None if spread is None else spread.uncertainty[i],
+            )
+            for i in range(len(origins))
+        ]
+
+    def predict(
+        self,
+        scan: Scan,
+        *,
+        unit: Unit | None = None,
+        up: Axis | None = None,
+        columns: str | int | None = None,
+        tile: bool = True,
+        postprocessing: Postprocessing | None = None,
+        seed: int = 0,
+    ) -> Detections:
+        """The objects in ``scan``, an array or a file, in its own frame and unit.
+
+        ``unit``, ``up`` and ``columns`` are those of `ScanFormat`, and default to the training files'. A scan far wider
+        than the training scenes is cut into tiles, unless ``tile`` is false. ``seed`` fixes which points are drawn.
+        """
+        scan_format = default_format(scan, self.config.scan_format).overridden(unit=unit, up=up, columns=columns)
+        samples = self.preprocessing.samples(read_points(scan, scan_format), seed, tile, scan_format.unit)
+        return scan_format.their_detections(self.predict_samples([samples], postprocessing)[0])
 
     def predict_samples(
-        self, samples: Sequence[Sample], postprocessing: Postprocessing | None = None
+        self, scans: Sequence[Iterable[Sample]], postprocessing: Postprocessing | None = None
     ) -> list[Detections]:
-        """As `predict`, for scans that are already preprocessed, in one batch."""
-        select = (postprocessing or self.config.postprocessing).select
-        points = torch.stack([sample.points for sample in samples]).to(self.device)
-        found = self.decode(self.infer(points))
-        results = []
-        for i, sample in enumerate(samples):
-            confidence = found.confidence[i] * (not sample.empty)
-            selected = select(found.boxes[i], confidence, found.class_probabilities[i], points[i, :, :3])
-            boxes, scores, labels = (tensor.cpu().numpy() for tensor in selected)
-            boxes = boxes + np.pad(sample.origin, (0, 4))
-            results.append(Detections(boxes, scores.astype(np.float64), labels, self.config.task.names))
-        return results
+        """As `predict`, for scans that are already preprocessed. A batch holds as many samples as there are scans."""
+        rules = postprocessing or self.config.postprocessing
+        waiting = ((i, sample) for i, samples in enumerate(scans) for sample in samples)
+        parts: list[list[Candidates]] = [[] for _ in scans]
+        while batch := list(itertools.islice(waiting, len(scans))):
+            output = self.infer(torch.stack([sample.points for _, sample in batch]))
+            origins = torch.from_numpy(np.stack([sample.origin for _, sample in batch])).to(self.device)
+            for (i, sample), found in zip(batch, self.candidates(output, origins, rules), strict=True):
+                parts[i].append(found[found.standing(sample)])
+        return [Candidates.joined(each).detections(rules, self.config.task.names)[0] for each in parts]
 
     def save(self, path: PathLike) -> None:
         """Write config and weights to one safetensors file, for `davnet.load`."""

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
-from davnet.data import DataSource, as_scenes
+from davnet.data import DataSource, as_scenes, read_points
+from davnet.data.datasets import is_undivided
 from davnet.data.loading import load_each
 from davnet.data.preprocessing import Preprocessing, Sample
+from davnet.data.splitting import held_out
 from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.metrics import Scores, score
+from davnet.scan_format import ScanFormat
 from davnet.scene import Detections, Scene
 
 
@@ -19,13 +20,24 @@ def evaluate(
     data: DataSource,
     split: str = "val",
     *,
+    scan_format: ScanFormat | None = None,
     batch_size: int = 1,
     workers: int = 0,
     seed: int = 0,
 ) -> Scores:
     """Score ``detector`` on scenes or on a folder's ``split``, under its benchmark's protocol if it has one."""
-    scenes = as_scenes(data, split)
+    scenes = scenes_for(detector, data, split, scan_format)
     return score(scenes, detect_scenes(detector, scenes, batch_size=batch_size, workers=workers, seed=seed))
+
+
+def scenes_for(detector: Detector, data: DataSource, split: str, scan_format: ScanFormat | None = None) -> list[Scene]:
+    """Files are read as the detector's training read them. If it split this folder, ``split`` means its own."""
+    scenes = as_scenes(data, split, scan_format or detector.config.scan_format)
+    aside = held_out(scenes, detector.config.held_out) if is_undivided(data) else []
+    ids = {scene.id for scene in aside}
+    if aside and split.lower() in ("train", "val"):
+        return [scene for scene in scenes if (scene.id in ids) == (split.lower() == "val")]
+    return scenes
 
 
 def detect_scenes(
@@ -34,12 +46,13 @@ def detect_scenes(
     """The detections that `evaluate` scores. ``workers`` processes read the scans."""
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, got {batch_size}")
-    read = partial(_read_batch, scenes, detector.preprocessing, batch_size, seed)
+    protocol = detector.config.protocol
+    read = partial(_read_batch, scenes, detector.preprocessing, batch_size, seed, protocol is None)
     batches = load_each(read, range(0, len(scenes), batch_size), workers)
-    return [found for batch in batches for found in detector.predict_samples(batch, detector.config.protocol)]
+    return [found for batch in batches for found in detector.predict_samples(batch, protocol)]
 
 
 def _read_batch(
-    scenes: Sequence[Scene], preprocessing: Preprocessing, size: int, seed: int, start: int
-) -> list[Sample]:
-    return [preprocessing.sample(scene.scan, np.random.default_rng(seed)) for scene in scenes[start : start + size]]
+    scenes: Sequence[Scene], preprocessing: Preprocessing, size: int, seed: int, tile: bool, start: int
+) -> list[list[Sample]]:
+    return [list(preprocessing.samples(read_points(scene.scan), seed, tile)) for scene in scenes[start : start + size]]

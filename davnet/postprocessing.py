@@ -3,9 +3,10 @@
 import torch
 from pydantic import Field, NonNegativeInt
 from torch import Tensor
+from torch.nn.functional import pad
 
 from davnet import ops
-from davnet.boxes import axis_aligned_hull
+from davnet.boxes import axis_aligned_hull, footprints
 from davnet.config import Config
 
 
@@ -24,29 +25,28 @@ class Postprocessing(Config):
     every_class: bool = False
     """Give a copy of each box for every class, in place of its likeliest class alone."""
 
-    def select(
-        self, boxes: Tensor, confidence: Tensor, class_probabilities: Tensor, xyz: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes (K, 7), scores (K,) and labels (K,), best first, from one scene's proposals and its points."""
-        keep = (confidence > self.min_confidence).nonzero()[:, 0]
+    def screen(self, boxes: Tensor, confidence: Tensor, xyz: Tensor) -> Tensor:
+        """``confidence`` (P,) with 0 for the ``boxes`` (P, 7) that are too doubtful, or hold too few of ``xyz``."""
+        keep = confidence > self.min_confidence
         if self.min_points:
-            inside = ops.points_in_boxes(xyz, boxes[keep]).view(torch.uint8)
+            inside = ops.points_in_boxes(xyz, torch.where(keep[:, None], boxes, 0)).view(torch.uint8)
             # In bytes, a few rows at a time, since a wider sum would first copy the whole table.
-            held = torch.stack([rows.sum(dim=0, dtype=torch.uint8) for rows in inside.split(255)]).sum(dim=0)
-            keep = keep[held >= self.min_points]
+            blocks = pad(inside, (0, 0, 0, -len(inside) % 250)) if len(inside) % 250 else inside
+            keep = keep & (blocks.unflatten(0, (-1, 250)).sum(dim=1, dtype=torch.uint8).sum(dim=0) >= self.min_points)
+        return torch.where(keep, confidence, 0)
 
-        likeliest = class_probabilities.argmax(dim=1)
-        compared = axis_aligned_hull(boxes[keep]) if self.nms_on_hulls else boxes[keep]
-        groups = likeliest[keep] if self.nms_within_class else None
-        nms = ops.nms_bev if self.nms_from_above else ops.nms_3d
-        keep = keep[nms(compared, confidence[keep], self.nms_iou, groups)]
+    def rank(self, boxes: Tensor, confidence: Tensor, class_probabilities: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The row, score and label, all (K,) and best first, of each detection among screened proposals."""
+        likeliest, classes = class_probabilities.argmax(dim=1), class_probabilities.shape[1]
+        compared = axis_aligned_hull(boxes) if self.nms_on_hulls else boxes
+        compared = footprints(compared) if self.nms_from_above else compared
+        groups = likeliest if self.nms_within_class else None
+        kept = ops.nms_3d_mask(compared, confidence, self.nms_iou, groups) & (confidence > 0)
 
-        labels = likeliest[keep]
-        if self.every_class:
-            classes = torch.arange(class_probabilities.shape[1], device=keep.device)
-            keep, labels = torch.cartesian_prod(keep, classes).unbind(1)
-        scores, order = (confidence[keep] * class_probabilities[keep, labels]).sort(descending=True, stable=True)
-        return boxes[keep[order]], scores, labels[order]
+        wanted = (likeliest[:, None] == torch.arange(classes, device=kept.device)) | self.every_class
+        scores, order = (confidence[:, None] * class_probabilities).flatten().sort(descending=True, stable=True)
+        chosen = (kept[:, None] & wanted).flatten()[order].nonzero()[:, 0]
+        return order[chosen] // classes, scores[chosen], order[chosen] % classes
 
 
 VOTENET_PROTOCOL = Postprocessing(min_points=5, nms_on_hulls=True, nms_within_class=True, every_class=True)

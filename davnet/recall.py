@@ -8,9 +8,10 @@ import torch
 from rich.table import Table
 
 from davnet import ops
-from davnet.data import DataSource, as_scenes
+from davnet.data import DataSource
 from davnet.detector import Detector
 from davnet.errors import InputError
+from davnet.evaluation import scenes_for
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def sampling_recall(
     """For the objects of ``classes``, by default the detector's, in scenes or in a folder's ``split``."""
     classes = classes or detector.config.task.names
     wanted, counts = {name.casefold() for name in classes}, []
-    for scene in as_scenes(data, split):
+    for scene in scenes_for(detector, data, split):
         sample = detector.preprocessing.sample(scene.scan, np.random.default_rng(seed))
         if sample.empty:
             continue

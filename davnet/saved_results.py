@@ -4,27 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from davnet.data import read_detections, write_detections
-from davnet.data.folder import ROW_SUFFIXES, files_by_id
 from davnet.data.kitti import KittiObjects, KittiScene
 from davnet.data.kitti.objects import is_result_file
+from davnet.data.labels import SUFFIXES
+from davnet.data.listing import files_by_id
 from davnet.errors import InputError
 from davnet.metrics import Scores, indoor_scores, kitti_scores
 from davnet.metrics.kitti import kitti_frames
+from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Detections, Scene
 
 
-def save_results(folder: Path, scenes: Sequence[Scene], detections: Sequence[Detections]) -> None:
+def save_results(
+    folder: Path, scenes: Sequence[Scene], detections: Sequence[Detections], scan_format: ScanFormat = STANDARD
+) -> None:
     """In KITTI's format for its frames, and as our rows otherwise."""
     for scene, found in zip(scenes, detections, strict=True):
         if isinstance(scene, KittiScene):
             scene.camera.results(found).write(folder / f"{scene.id}.txt")
         else:
-            write_detections(folder / f"{scene.id}.txt", found)
+            write_detections(folder / f"{scene.id}.txt", scan_format.their_detections(found))
 
 
-def score_results(folder: Path, scenes: Sequence[Scene]) -> Scores:
+def score_results(folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Scores:
     """No scan is read. KITTI's frames may have files of either format."""
-    files = files_by_id(folder, ROW_SUFFIXES)
+    files = files_by_id(folder, SUFFIXES)
     if missing := [scene.id for scene in scenes if scene.id not in files]:
         raise InputError(
             f"{folder / missing[0]}.txt: no such file ({len(missing)} of {len(scenes)} are missing); "
@@ -32,7 +36,9 @@ def score_results(folder: Path, scenes: Sequence[Scene]) -> Scores:
         )
     if frames := kitti_frames(scenes):
         return kitti_scores([each.objects for each in frames], [_as_results(files[each.id], each) for each in frames])
-    return indoor_scores(scenes, [_as_detections(files[scene.id], scene) for scene in scenes])
+    return indoor_scores(
+        scenes, [scan_format.our_detections(_as_detections(files[scene.id], scene)) for scene in scenes]
+    )
 
 
 def _as_results(path: Path, frame: KittiScene) -> KittiObjects:

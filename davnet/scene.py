@@ -1,7 +1,7 @@
 """Scans, labels and results as users hold them: NumPy arrays in metres, in the scan's own frame."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
@@ -13,8 +13,21 @@ from davnet.files import PathLike
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Table: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+"""A row for each point, or columns by name."""
 _Columns: TypeAlias = tuple[Floats, Floats | None, Floats | None]
 """Coordinates, colour and intensity."""
+
+_OTHER_NAMES = {
+    "x": ("easting", "east"),
+    "y": ("northing", "north"),
+    "z": ("elevation", "height", "altitude"),
+    "red": ("r", "diffuse_red"),
+    "green": ("g", "diffuse_green"),
+    "blue": ("b", "diffuse_blue"),
+    "intensity": ("i", "scalar_intensity", "reflectance", "reflectivity"),
+}
+_MEANINGS = {other: name for name, others in _OTHER_NAMES.items() for other in others}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +48,22 @@ class PointCloud:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def subset(self, keep: NDArray[np.bool_]) -> Self:
-        """The points where ``keep`` (N,) holds."""
-        rows = np.flatnonzero(keep)
+    def subset(self, keep: NDArray[np.bool_] | Integers) -> Self:
+        """The points where ``keep`` (N,) holds, or at those rows."""
+        rows = np.flatnonzero(keep) if keep.dtype == np.bool_ else keep.astype(np.int64, copy=False)
         columns = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         kept: dict[str, Any] = {name: column.take(rows, axis=0) for name, column in columns.items()}
         return replace(self, **kept)
 
     @classmethod
-    def from_array(cls, array: ArrayLike, source: str = "points", instances: Integers | None = None) -> Self:
+    def from_array(cls, array: Table, source: str = "points", instances: Integers | None = None) -> Self:
         """From rows of x y z, then intensity if there are four columns, or colour if there are six.
 
-        A structured array names its columns: x, y, z and any of red, green, blue and intensity.
+        A structured array or a mapping names its columns: x, y, z and any of red, green, blue and intensity.
         """
-        named = isinstance(array, np.ndarray) and array.dtype.names
+        if isinstance(array, np.ndarray) and array.dtype.names:
+            array = {name: array[name].ravel() for name in array.dtype.names}
+        named = isinstance(array, Mapping)
         xyz, colour, intensity = (_columns_by_name if named else _columns_by_place)(array, source)
         keep = slice(None) if np.isfinite(xyz).all() else np.isfinite(xyz).all(axis=1)
         kept = np.ascontiguousarray(xyz[keep])
@@ -59,6 +74,8 @@ class PointCloud:
             return None if values is None else np.nan_to_num(values[keep].astype(np.float32), posinf=0, neginf=0)
 
         shades = cleaned(colour)
+        if shades is not None and shades.min(initial=0) < 0:
+            shades = None  # These are normals.
         if shades is not None and (brightest := shades.max(initial=0)) > 1:
             shades /= 255 if brightest <= 255 else 65535
         return cls(kept, shades, cleaned(intensity), None if instances is None else instances[keep], dropped, source)
@@ -99,6 +116,8 @@ class Detections:
     labels: Integers
     """(K,): indices into ``classes``."""
     classes: tuple[str, ...]
+    uncertainty: Floats | None = None
+    """(K, 7): the standard deviation of each of a box's numbers, if the model predicts distributions."""
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -116,10 +135,13 @@ class Detections:
         """Each box's class."""
         return [self.classes[label] for label in self.labels]
 
+    def subset(self, rows: slice | NDArray[Any]) -> Self:
+        spread = None if self.uncertainty is None else self.uncertainty[rows]
+        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows], self.classes, spread)
+
     def above(self, score: float) -> Self:
         """Those that score at least ``score``."""
-        keep = self.scores >= score
-        return type(self)(self.boxes[keep], self.scores[keep], self.labels[keep], self.classes)
+        return self.subset(self.scores >= score)
 
 
 def checked_boxes(boxes: ArrayLike, locate: Callable[[int], str]) -> Floats:
@@ -140,7 +162,11 @@ def checked_boxes(boxes: ArrayLike, locate: Callable[[int], str]) -> Floats:
     return np.hstack([rows, np.zeros((len(rows), 7 - rows.shape[1]))])
 
 
-def _columns_by_place(array: ArrayLike, source: str) -> _Columns:
+def column_meaning(name: str) -> str:
+    return _MEANINGS.get(name.lower(), name.lower())
+
+
+def _columns_by_place(array: Any, source: str) -> _Columns:
     rows = _as_floats(array, source)
     if rows.size == 0:
         rows = np.empty((0, 3))
@@ -151,9 +177,8 @@ def _columns_by_place(array: ArrayLike, source: str) -> _Columns:
     return rows[:, :3], rows[:, 3:] if rows.shape[1] == 6 else None, rows[:, 3] if rows.shape[1] == 4 else None
 
 
-def _columns_by_name(array: ArrayLike, source: str) -> _Columns:
-    table = np.ravel(array)
-    columns = {name.lower(): table[name] for name in table.dtype.names or ()}
+def _columns_by_name(table: Any, source: str) -> _Columns:
+    columns = {column_meaning(name): table[name] for name in table} | {name.lower(): table[name] for name in table}
 
     def stacked(*names: str) -> Floats | None:
         present = columns.keys() >= set(names)
@@ -161,7 +186,7 @@ def _columns_by_name(array: ArrayLike, source: str) -> _Columns:
 
     xyz, intensity = stacked("x", "y", "z"), stacked("intensity")
     if xyz is None:
-        raise InputError(f"{source}: expected columns x, y and z, but it has {', '.join(columns)}")
+        raise InputError(f"{source}: expected columns x, y and z, but it has {', '.join(table)}")
     return xyz, stacked("red", "green", "blue"), None if intensity is None else intensity[:, 0]
 
 

@@ -12,11 +12,8 @@ CHAIR, TABLE = [0.9, 0.1], [0.4, 0.6]
 def select(settings, boxes, confidence, classes, xyz=None):
     """Which box, its score and its label, for each detection. By default each box holds five points."""
     xyz = boxes[:, :3].repeat(5, 1) if xyz is None else xyz
-    kept, scores, labels = settings.select(boxes, torch.tensor(confidence), torch.tensor(classes), xyz)
-    return [
-        (boxes.tolist().index(box), round(score, 4), label)
-        for box, score, label in zip(kept.tolist(), scores.tolist(), labels.tolist(), strict=True)
-    ]
+    found = settings.rank(boxes, settings.screen(boxes, torch.tensor(confidence), xyz), torch.tensor(classes))
+    return [(row, round(score, 4), label) for row, score, label in zip(*(each.tolist() for each in found), strict=True)]
 
 
 def test_confidence_decides_suppression_and_the_class_probability_joins_it_for_ranking():
@@ -46,9 +43,5 @@ def test_a_box_with_too_few_points_is_dropped_before_it_can_suppress(min_points,
 
 
 @pytest.mark.parametrize("settings", [Postprocessing(), VOTENET_PROTOCOL])
-def test_nothing_confident_gives_empty_results_of_the_usual_shape(settings):
-    boxes = cubes([[0, 0, 0], [5, 0, 0]])
-    results = settings.select(
-        boxes, torch.tensor([0.04, math.nan]), torch.tensor([CHAIR] * 2), boxes[:, :3].repeat(5, 1)
-    )
-    assert [tuple(each.shape) for each in results] == [(0, 7), (0,), (0,)]
+def test_nothing_confident_gives_no_detections(settings):
+    assert select(settings, cubes([[0, 0, 0], [5, 0, 0]]), [0.04, math.nan], [CHAIR] * 2) == []

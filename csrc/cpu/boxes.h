@@ -22,6 +22,7 @@ DAVNET_SIMD void mark_inside(const T* points, int count, const Box<T>* boxes, in
   std::fill_n(inside, count * box_count, false);
   for (int64_t j = 0; j < box_count; ++j) {
     const Box<T> box = boxes[j];
+    if (!box.is_solid()) continue;
     int32_t hit[kPointBlock], any = 0;
     for (int i = 0; i < kPointBlock; ++i) any |= hit[i] = box.contains(x[i], y[i], z[i]);
     if (any)

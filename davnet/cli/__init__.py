@@ -6,12 +6,16 @@ import warnings
 import typer
 from pydantic import ValidationError
 
+from davnet.cli.check import check
 from davnet.cli.convert import convert
 from davnet.cli.demo import demo
 from davnet.cli.doctor import doctor
 from davnet.cli.evaluate import evaluate
+from davnet.cli.export import export
 from davnet.cli.predict import predict
+from davnet.cli.prepare import prepare
 from davnet.cli.recall import recall
+from davnet.cli.show import show
 from davnet.cli.train import train
 from davnet.errors import DavnetError
 
@@ -23,11 +27,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo)
+app.command()(check)
 app.command()(train)
 app.command("eval")(evaluate)
 app.command()(predict)
+app.command()(show)
 app.command()(recall)
+app.command()(prepare)
 app.command()(convert)
+app.command()(export)
 app.command()(doctor)
 
 

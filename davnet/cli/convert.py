@@ -9,20 +9,24 @@ from davnet.errors import InputError
 
 
 def convert(
-    checkpoint: Annotated[Path, typer.Argument(help="An official VoteNet checkpoint.")],
+    checkpoint: Annotated[Path, typer.Argument(help="A VoteNet checkpoint: official, or mmdetection3d's.")],
     recipe: Annotated[str, typer.Option(help="The published recipe that describes the model.")],
     out: Annotated[Path, typer.Option(help="The model file to write.")],
+    clockwise: Annotated[
+        bool | None,
+        typer.Option("--clockwise/--counter-clockwise", help="Of its headings.  [default: as the file tells]"),
+    ] = None,
     settings: Settings = None,
     plugins: Plugins = None,
 ) -> None:
-    """Turn an official VoteNet checkpoint into a model file, or into the start of a DAVNet."""
+    """Turn a VoteNet checkpoint into a model file, or into the start of a DAVNet."""
     from davnet.convert import convert_votenet
 
     import_plugins(plugins)
     if out.exists():
         raise InputError(f"{out} already exists; remove it, or choose another --out")
     config = davnet.recipes.get(recipe).replace(parse_settings(settings)).model
-    convert_votenet(checkpoint, config).save(out)
+    convert_votenet(checkpoint, config, clockwise).save(out)
     typer.echo(f"Saved {out}")
     if config.refiner is not None:
         typer.echo("Its refiner is untrained: pass the file to 'davnet train --init' before predicting with it.")

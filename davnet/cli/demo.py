@@ -17,8 +17,6 @@ def demo(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train DAVNet on simulated rooms, score it on unseen ones, and draw what it finds."""
-    from davnet.picture import save_picture
-
     out = out or next(path for n in itertools.count(1) if not (path := Path(f"runs/demo-{n}")).exists())
     count = round(TRAIN_ROOMS_A_MINUTE * min(minutes, 10))
     typer.echo(f"Simulating {count} rooms to train on, and {VAL_ROOMS} to score.")
@@ -27,7 +25,7 @@ def demo(
     detector = davnet.train("auto", seen, out, minutes=minutes, seed=seed)
     rich.print(davnet.evaluate(detector, unseen))
 
-    shown, picture = unseen[:4], out / "detections.png"
-    found = [detector.predict(room.scan).above(0.25) for room in shown]
-    save_picture(picture, shown, found, "Unseen simulated rooms")
-    typer.echo(f"Saved {out / 'model.safetensors'} and {picture}")
+    view = davnet.show(max(unseen[:10], key=lambda room: len(room.names)), detector, title="An unseen simulated room")
+    for name in ("detections.png", "detections.html"):
+        view.save(out / name)
+    typer.echo(f"Saved model.safetensors, report.html, detections.png and detections.html in {out}")

@@ -5,7 +5,7 @@ import rich
 import typer
 
 import davnet
-from davnet.cli.options import Data, Device, Plugins, Split, Workers, import_plugins
+from davnet.cli.options import Columns, Data, Device, Plugins, Split, Unit, Up, Workers, import_plugins, scan_format
 from davnet.errors import InputError
 from davnet.files import write_json
 
@@ -19,34 +19,43 @@ def evaluate(
     save: Annotated[
         Path | None, typer.Option(help="Write the detections to this new folder; for KITTI in its format.")
     ] = None,
+    unit: Unit = None,
+    up: Up = None,
+    columns: Columns = None,
     batch_size: Annotated[int, typer.Option(min=1)] = 1,
     workers: Workers = 0,
     device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Print average precision for each class: by KITTI's metric for its layout."""
-    from davnet.data.datasets import dataset_splits
-    from davnet.evaluation import detect_scenes
+    from davnet.data.datasets import format_for, is_undivided
+    from davnet.data.splitting import held_out
+    from davnet.evaluation import detect_scenes, scenes_for
     from davnet.saved_results import save_results, score_results
 
     import_plugins(plugins)
     if save is not None and (model is None or any(save.glob("*"))):
         raise InputError(f"--save {save}: it needs a model, and a folder that is new or empty")
-    if model is not None and predictions is None:
-        detector, scenes = davnet.load(model, device), davnet.data.read_dataset(data, split)
+    if (model is None) == (predictions is None):
+        raise InputError("give either a model or --predictions")
+    detector = davnet.load(model, device) if model else None
+    their_format = format_for(data, scan_format(unit, up, columns, detector))
+    if detector:
+        scenes = scenes_for(detector, data, split, their_format)
         detections = detect_scenes(detector, scenes, batch_size=batch_size, workers=workers)
         if save is not None:
-            save_results(save, scenes, detections)
+            save_results(save, scenes, detections, their_format)
             typer.echo(f"Saved the detections of {len(scenes)} scenes in {save}")
             if json is None and not any(scene.names for scene in scenes):
                 return
         scores = davnet.metrics.score(scenes, detections)
-    elif predictions is not None and model is None:
-        scores = score_results(predictions, davnet.data.read_dataset(data, split))
     else:
-        raise InputError("give either a model or --predictions")
-    if not dataset_splits(data):
-        typer.echo(f"{data} has no splits, so these scores are for all its scenes, trained on or not.")
+        scenes = davnet.data.read_dataset(data, split, their_format)
+        scores = score_results(Path(predictions or ""), scenes, their_format)
+    if is_undivided(data):
+        aside = held_out(scenes, detector.config.held_out) if detector else []
+        which = "the scenes that training set aside" if len(aside) == len(scenes) else "scenes trained on or not"
+        typer.echo(f"{data} has no splits, so these scores are for {which}: {len(scenes)} in all.")
     rich.print(scores)
     if json is not None:
         write_json(json, scores.as_dict())

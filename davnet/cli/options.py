@@ -4,15 +4,26 @@ import importlib
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import davnet
 from davnet.errors import InputError
+
+if TYPE_CHECKING:
+    from davnet import Detector, ScanFormat
 
 Data = Annotated[Path, typer.Option(help="The data set's folder. Its layout is recognised.")]
 Split = Annotated[str, typer.Option(help="Ignored if the data set has no splits.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")]
+Unit = Annotated[
+    str | None, typer.Option(help="Of the files: m, cm, mm, ft, us-ft or in.  [default: the model's, or m]")
+]
+Up = Annotated[str | None, typer.Option(help="The files' up axis, such as y or -y.  [default: the model's, or z]")]
+Columns = Annotated[
+    str | None, typer.Option(help="What a .bin, text or NumPy scan holds, as in x,y,z,intensity,_ or just 5.")
+]
 Workers = Annotated[int, typer.Option(min=0, help="Processes that read scans.")]
 Plugins = Annotated[
     list[str] | None,
@@ -22,6 +33,12 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="a.b=value", help="Change a field of the recipe, to JSON or text. Repeatable."),
 ]
+
+
+def scan_format(unit: str | None, up: str | None, columns: str | None, model: "Detector | None" = None) -> "ScanFormat":
+    """What the options leave open is as in the ``model``'s training files."""
+    known = model.config.scan_format if model else davnet.ScanFormat()
+    return known.overridden(unit=unit, up=up, columns=columns)
 
 
 def import_plugins(plugins: list[str] | None) -> None:

@@ -5,7 +5,7 @@ import rich
 import typer
 
 import davnet
-from davnet.cli.options import Data, Device, Plugins, Split, import_plugins
+from davnet.cli.options import Columns, Data, Device, Plugins, Split, Unit, Up, import_plugins, scan_format
 
 
 def recall(
@@ -13,9 +13,16 @@ def recall(
     data: Data,
     split: Split = "val",
     classes: Annotated[list[str] | None, typer.Option("--class", help="Count only this class. Repeatable.")] = None,
+    unit: Unit = None,
+    up: Up = None,
+    columns: Columns = None,
     device: Device = "auto",
     plugins: Plugins = None,
 ) -> None:
     """Print, for each sampler, the share of objects that keep a point and the share of points on objects."""
+    from davnet.evaluation import scenes_for
+
     import_plugins(plugins)
-    rich.print(davnet.sampling_recall(davnet.load(model, device), data, split, classes=classes))
+    detector = davnet.load(model, device)
+    scenes = scenes_for(detector, data, split, scan_format(unit, up, columns, detector))
+    rich.print(davnet.sampling_recall(detector, scenes, classes=classes))

@@ -4,7 +4,18 @@ from typing import Annotated
 import typer
 
 import davnet
-from davnet.cli.options import Data, Device, Plugins, Settings, import_plugins, parse_settings
+from davnet.cli.options import (
+    Columns,
+    Data,
+    Device,
+    Plugins,
+    Settings,
+    Unit,
+    Up,
+    import_plugins,
+    parse_settings,
+    scan_format,
+)
 
 
 def train(
@@ -17,6 +28,12 @@ def train(
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")] = False,
     init: Annotated[Path | None, typer.Option(help="A model or checkpoint to take the first weights from.")] = None,
+    unit: Unit = None,
+    up: Up = None,
+    columns: Columns = None,
+    colour: Annotated[bool, typer.Option("--colour", "--color", help="Learn from the scans' colour too.")] = False,
+    intensity: Annotated[bool, typer.Option("--intensity", help="Learn from their intensity too.")] = False,
+    check: Annotated[bool, typer.Option(help="First compare the labels with the points.")] = True,
     settings: Settings = None,
     plugins: Plugins = None,
     device: Device = "auto",
@@ -28,24 +45,25 @@ def train(
         int | None, typer.Option(min=0, help="Processes that load batches.  [default: up to 8 a GPU; 0 on a CPU]")
     ] = None,
 ) -> None:
-    """Train a detector, and score it on the val split if there is one."""
+    """Train a detector, and score it on the val split, or on scenes set aside."""
     import torch
 
-    from davnet.data.datasets import dataset_splits
     from davnet.training.run_folder import RunFolder
 
     import_plugins(plugins)
     folder = RunFolder(out or Path("runs") / f"{Path(recipe).stem}-{data.resolve().name}")
+    features = {"model.preprocessing.colour": colour, "model.preprocessing.intensity": intensity}
     davnet.train(
         davnet.recipes.Recipe.from_file(recipe) if recipe.endswith(".json") else recipe,
         data,
         folder.root,
-        val=data if "val" in dataset_splits(data) else None,
+        scan_format=scan_format(unit, up, columns) if unit or up or columns else None,
+        check=check,
         steps=steps,
         minutes=minutes,
         batch_size=batch_size,
         seed=seed,
-        overrides=parse_settings(settings),
+        overrides={path: True for path in features if features[path]} | parse_settings(settings),
         resume=resume,
         init=init,
         device=device,
@@ -56,4 +74,4 @@ def train(
         workers=workers,
     )
     if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
-        typer.echo(f"Saved {folder.model}")
+        typer.echo(f"Saved {folder.model} and {folder.report}")

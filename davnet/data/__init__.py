@@ -3,9 +3,10 @@
 from davnet.data.augmentation import Augmentation
 from davnet.data.datasets import DataSource, as_scenes, read_dataset
 from davnet.data.folder import write_folder
+from davnet.data.labels import read_detections, read_labels, write_detections, write_labels
 from davnet.data.pasting import Pasting
+from davnet.data.preparation import prepare
 from davnet.data.preprocessing import PreprocessingConfig
-from davnet.data.rows import read_detections, read_labels, write_detections, write_labels
 from davnet.data.scans import read_points
 from davnet.data.simulation import simulate_room, simulate_rooms
 from davnet.data.statistics import derive_task
@@ -17,6 +18,7 @@ __all__ = [
     "PreprocessingConfig",
     "as_scenes",
     "derive_task",
+    "prepare",
     "read_dataset",
     "read_detections",
     "read_labels",

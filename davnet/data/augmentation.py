@@ -58,6 +58,8 @@ class Augmentation(Config):
     scale: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)
     pasting: Pasting | None = None
     """Applied to the scan, before its points are drawn."""
+    crop: PositiveFloat | None = None
+    """Train on squares of this many metres, for scans too wide for the points that are drawn."""
 
     def draw(self, scenes: int, rng: np.random.Generator) -> Transform:
         flipped = (rng.random((scenes, 3)) < 0.5) & [self.flip_x, self.flip_y, False]

@@ -13,6 +13,7 @@ from davnet.data.augmentation import Augmentation, Transform
 from davnet.data.pasting import ObjectBank
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.data.scans import read_points
+from davnet.data.tiling import random_square
 from davnet.errors import InputError
 from davnet.scene import PointCloud, Scene
 from davnet.structures import Targets
@@ -104,6 +105,8 @@ class Batches:
 
     def _augmented(self, index: int, rng: np.random.Generator) -> tuple[Scene, PointCloud]:
         scene, cloud = self.scenes[index], self._cloud(index)
+        if self.augmentation.crop:
+            scene, cloud = random_square(scene, cloud, self.augmentation.crop, rng)
         return self._bank.paste(scene, cloud, rng) if self._bank else (scene, cloud)
 
     def _cloud(self, index: int) -> PointCloud:

@@ -1,40 +1,88 @@
-"""The plain layout: ``points/ID.*``, ``labels/ID.txt`` and, optionally, ``ImageSets/SPLIT.txt``."""
+"""The plain layout: a folder of scans, one of labels and, optionally, ``ImageSets/SPLIT.txt``."""
 
-from collections.abc import Collection, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from davnet.data.rows import read_labels, write_labels
+from davnet.data import labels
+from davnet.data.labels import labelcloud
+from davnet.data.listing import files_by_id, listed_ids, split_lists
 from davnet.data.scans import READERS, read_points
 from davnet.errors import InputError
-from davnet.files import PathLike, read_lines
-from davnet.scene import PointCloud, Scene
+from davnet.files import PathLike, child
+from davnet.scan_format import STANDARD, ScanFormat
+from davnet.scene import PointCloud, Scan, Scene
 
-ROW_SUFFIXES = (".txt", ".csv", ".tsv")
+# Ours and OpenPCDet's names come first, then labelCloud's and SUSTechPOINTS'.
+SCAN_FOLDERS = "points", "pointclouds", "lidar", "scans"
+LABEL_FOLDERS = "labels", "label"
+_SPLIT_FOLDERS = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+}
 
 
 def holds(root: Path) -> bool:
-    return child(root, "labels").is_dir()
+    return bool(_parts(root))
 
 
 def splits(root: Path) -> list[str]:
-    return list(split_lists(root))
+    return list(split_lists(root) or _split_parts(root))
 
 
-def read(root: Path, split: str | None) -> list[Scene]:
-    """With ``split=None``, every scan. Scans may be missing until they are read: scoring needs labels alone."""
-    scan_folder, label_folder = child(root, "points"), child(root, "labels")
-    scans, labels = files_by_id(scan_folder, READERS), files_by_id(label_folder, ROW_SUFFIXES)
-    ids = sorted(scans | labels) if split is None else listed_ids(split_lists(root)[split], scans | labels)
+def read(root: Path, split: str | None, scan_format: ScanFormat = STANDARD) -> list[Scene]:
+    """With ``split=None``, every labelled scan. Scans may be missing until read: scoring needs labels alone."""
+    lists = split_lists(root)
+    if split and not lists:
+        return read(_split_parts(root)[split], None, scan_format)
+    scans, label_files = _files(root)
+    ids = listed_ids(lists[split], scans | label_files) if split else sorted(label_files)
+    if not split and scans.keys() - label_files.keys():
+        warnings.warn(str(unlabelled(root)), stacklevel=3)
     scenes = []
     for scene_id in ids:
-        if scene_id not in labels:
-            raise InputError(f"{label_folder / scene_id}.txt: no such file; a scan without objects needs an empty one")
-        scan = scans.get(scene_id) or partial(_missing_scan, scan_folder, scene_id)
-        scenes.append(Scene(scan, *read_labels(labels[scene_id]), id=scene_id))
+        if scene_id not in label_files:
+            folder = _first(scans[scene_id].parents[1], LABEL_FOLDERS)
+            raise InputError(
+                f"{folder / scans[scene_id].stem}.txt: no such file; a scan without objects needs an empty one"
+            )
+        scan: Scan = partial(_missing_scan, label_files[scene_id])
+        if scene_id in scans:
+            scan = scans[scene_id] if scan_format == STANDARD else partial(read_points, scans[scene_id], scan_format)
+        scenes.append(Scene(scan, *labels.read_labels(label_files[scene_id], scan_format), id=scene_id))
     return scenes
+
+
+def unlabelled(root: Path) -> str | None:
+    """A message that names the scans without a label file, if there are any."""
+    scans, label_files = _files(root)
+    if not (names := [path.name for scene_id, path in scans.items() if scene_id not in label_files]):
+        return None
+    return (
+        f"{len(names)} scans have no label file, and are left out (a scan without objects needs an empty one): "
+        f"{', '.join(names[:5])}{', ...' * (len(names) > 5)}"
+    )
+
+
+def scans_in(folder: Path) -> list[Path]:
+    """The scans in ``folder``, or in its folder of scans if it is a data set."""
+    inner = _first(folder, (*SCAN_FOLDERS, "velodyne"))
+    files = sorted((inner if inner.is_dir() else folder).glob("[!.]*"))
+    return [path for path in files if path.suffix.lower() in READERS]
+
+
+def labels_of(scan: Path) -> Path | None:
+    """The label file of a scan that lies in a data set."""
+    if scan.absolute().parent.name.lower() not in (*SCAN_FOLDERS, "velodyne"):
+        return None
+    return files_by_id(_first(scan.absolute().parents[1], (*LABEL_FOLDERS, "label_2")), labels.SUFFIXES).get(scan.stem)
 
 
 def write_folder(root: PathLike, splits: Mapping[str, Sequence[Scene]]) -> None:
@@ -47,42 +95,38 @@ def write_folder(root: PathLike, splits: Mapping[str, Sequence[Scene]]) -> None:
         (root / "ImageSets" / f"{split}.txt").write_text("".join(f"{each}\n" for each in ids), encoding="utf-8")
         for scene_id, scene in zip(ids, scenes, strict=True):
             np.save(root / "points" / f"{scene_id}.npy", read_points(scene.scan).xyz)
-            write_labels(root / "labels" / f"{scene_id}.txt", scene.boxes, scene.names)
+            labels.write_labels(root / "labels" / f"{scene_id}.txt", scene.boxes, scene.names)
 
 
-def files_by_id(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    """The folder's files of those kinds, by name without suffix. Hidden files are left out."""
-    files: dict[str, Path] = {}
-    for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() in suffixes and files.setdefault(path.stem, path) != path:
-            raise InputError(f"{path} and {files[path.stem].name} are both named {path.stem}; keep one")
-    return files
+def _first(root: Path, names: Sequence[str]) -> Path:
+    """The first of these folders that exists."""
+    return next((path for name in names if (path := child(root, name)).is_dir()), root / names[0])
 
 
-def read_ids(path: Path) -> dict[str, int]:
-    """The ids in a list, each once, with the row that it is on."""
-    return {line.strip(' \t,;"'): number for number, line in read_lines(path) if not line.startswith("#")}
+def _parts(root: Path) -> list[Path]:
+    """``root``, or else its folders that are data sets: one for each recording, or for each split."""
+    if _first(root, LABEL_FOLDERS).is_dir():
+        return [root]
+    return [path for path in sorted(root.glob("[!.]*")) if path.is_dir() and _first(path, LABEL_FOLDERS).is_dir()]
 
 
-def listed_ids(path: Path, known: Collection[str]) -> list[str]:
-    ids = []
-    for listed, number in read_ids(path).items():
-        name = Path(listed)  # Lists often give file names.
-        is_file_name = listed not in known and name.suffix.lower() in (*READERS, *ROW_SUFFIXES)
-        ids.append(name.stem if is_file_name else listed)
-        if ids[-1] not in known:
-            raise InputError(f"{path}, row {number}: there is no scan or label file named {listed!r}")
-    return list(dict.fromkeys(ids))
+def _split_parts(root: Path) -> dict[str, Path]:
+    parts = [part for part in _parts(root) if part != root]
+    return {_SPLIT_FOLDERS[name]: part for part in parts if (name := part.name.lower()) in _SPLIT_FOLDERS}
 
 
-def split_lists(root: Path) -> dict[str, Path]:
-    return {name.lower(): path for name, path in files_by_id(child(root, "ImageSets"), ROW_SUFFIXES).items()}
+def _files(root: Path) -> tuple[dict[str, Path], dict[str, Path]]:
+    """Scans and label files by id."""
+    scans: dict[str, Path] = {}
+    label_files: dict[str, Path] = {}
+    for part in _parts(root):
+        prefix = "" if part == root else f"{part.name}-"
+        scans |= {prefix + name: path for name, path in files_by_id(_first(part, SCAN_FOLDERS), READERS).items()}
+        found = files_by_id(_first(part, LABEL_FOLDERS), labels.SUFFIXES)
+        label_files |= {prefix + name: path for name, path in found.items() if path.name != labelcloud.SETTINGS}
+    return scans, label_files
 
 
-def child(root: Path, name: str) -> Path:
-    """In any letter case."""
-    return next((path for path in root.iterdir() if path.name.lower() == name.lower()), root / name)
-
-
-def _missing_scan(folder: Path, scene_id: str) -> PointCloud:
-    raise InputError(f"{folder}: no scan named {scene_id} with one of the suffixes {', '.join(READERS)}")
+def _missing_scan(label_file: Path) -> PointCloud:
+    folder = _first(label_file.parents[1], SCAN_FOLDERS)
+    raise InputError(f"{folder}: no scan named {label_file.stem} with one of the suffixes {', '.join(READERS)}")

@@ -1,6 +1,8 @@
 """From a scan of any size to the network's input."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,7 +11,9 @@ from torch import Tensor
 
 from davnet.config import Config, Range
 from davnet.data.scans import read_points
+from davnet.data.tiling import check_scale, tiles, width_of
 from davnet.errors import InputError
+from davnet.scan_format import Unit
 from davnet.scene import Floats, Integers, PointCloud, Scan
 from davnet.task import Task
 
@@ -18,6 +22,11 @@ FLOOR_PERCENTILE = 0.99
 
 ORIGIN_STEP = 256
 """In units of the task's scale. Scans move by multiples of this, so those near the origin stay where they are."""
+
+TILE_BEYOND = 1.5
+"""In widths of a training scene."""
+_USUAL_WIDTH = 10
+"""Of a scene, in units of the task's scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,8 @@ class Sample:
     """(3,), in the scan's frame. Float32 cannot hold survey coordinates."""
     indices: Integers
     """(N,): which of the scan's points were drawn. Empty for a scan without any, whose ``points`` are zeros."""
+    area: Floats | None = None
+    """(2, 2): for a tile, the corners in x and y between which it answers for objects."""
 
     @property
     def empty(self) -> bool:
@@ -45,7 +56,11 @@ class Preprocessing:
     x_range: tuple[float, float] | None = None
     y_range: tuple[float, float] | None = None
     keep_beyond: float | None = None
+    intensity_range: tuple[float, float] = (0.0, 1.0)
+    scene_width: float | None = None
     scale: float = 1.0
+    tile_margin: float = 1.0
+    """How far, in metres, a tile reaches past the area that it answers for."""
 
     @property
     def channels(self) -> int:
@@ -56,6 +71,17 @@ class Preprocessing:
     def length_columns(self) -> int:
         """How many leading columns are lengths, and so grow with the scene."""
         return 3 + self.height
+
+    def samples(self, cloud: PointCloud, seed: int = 0, tile: bool = True, unit: Unit = "m") -> Iterator[Sample]:
+        """One for the scan, or one for each tile if it is too wide. ``unit`` is what it was read in."""
+        check_scale(cloud, self.scene_width or _USUAL_WIDTH * self.scale, unit)
+        rng, width = np.random.default_rng(seed), self.scene_width or math.inf
+        sample = None
+        if tile and not (self.x_range or self.y_range) and width_of(cloud.xyz) > TILE_BEYOND * width:
+            for part, area in tiles(cloud, width, self.tile_margin):
+                yield (sample := replace(self.sample(part, rng), area=area))
+        if sample is None:
+            yield self.sample(cloud, rng)
 
     def sample(self, scan: Scan, rng: np.random.Generator) -> Sample:
         """Draw points in random order. A scan with too few gives all of its own, then repeats."""
@@ -74,8 +100,18 @@ class Preprocessing:
         if self.colour:
             columns.append(_feature(cloud, "colour", indices) - 0.5)
         if self.intensity:
-            columns.append(_feature(cloud, "intensity", indices)[:, None])
+            columns.append(self._intensity(cloud, indices)[:, None])
         return Sample(torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)), origin, indices)
+
+    def _intensity(self, cloud: PointCloud, indices: Integers) -> Floats:
+        (low, high), values = self.intensity_range, _feature(cloud, "intensity", indices)
+        shares = (values - low) / (high - low)
+        if np.abs(shares - 0.5).mean() > 4:
+            raise InputError(
+                f"{cloud.source}: its intensity runs from {values.min():g} to {values.max():g}, but this model learned "
+                f"from {low:g} to {high:g}; scale it to that"
+            )
+        return shares
 
     def _draw(self, xyz: Floats, rng: np.random.Generator) -> Integers:
         """At most ``points`` distinct rows."""
@@ -100,12 +136,19 @@ class PreprocessingConfig(Config):
     y_range: Range | None = None
     keep_beyond: PositiveFloat | None = None
     """Points this many metres or more from the sensor, where a LiDAR has few, are drawn first."""
+    intensity_range: Range = (0.0, 1.0)
+    """What the network sees as 0 and 1. Training measures it, if the scans' values go beyond these."""
+    scene_width: PositiveFloat | None = None
+    """In metres. Far wider scans are cut into tiles of this width. Training raises it to that of its scenes."""
 
     def build(self, task: Task) -> Preprocessing:
-        return Preprocessing(**dict(self), scale=task.scale)
+        margin = 0.6 * max(math.hypot(*each.size[:2]) for each in task.classes)
+        return Preprocessing(**dict(self), scale=task.scale, tile_margin=margin)
 
 
 def _feature(cloud: PointCloud, name: str, indices: Integers) -> Floats:
     if (values := getattr(cloud, name)) is None:
-        raise InputError(f"{cloud.source}: this model needs {name}, and the scan has none")
+        raise InputError(
+            f"{cloud.source}: this model needs {name}, and the scan has none (--columns names a table's columns)"
+        )
     return np.asarray(values[indices], dtype=np.float64)

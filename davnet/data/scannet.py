@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from davnet.data.folder import read_ids
-from davnet.data.scans import load_table
+from davnet.data.listing import read_ids
+from davnet.data.scans.arrays import load_table
 from davnet.errors import InputError
 from davnet.files import reading
-from davnet.scene import PointCloud, Scene, checked_boxes
+from davnet.scene import Floats, Integers, PointCloud, Scene, checked_boxes
 from davnet.task import ObjectClass, Task
 
+ARRAYS = "scannet_train_detection_data"
 _CLASSES_BY_NYU40_ID = {
     3: ("cabinet", (0.769667, 0.811602, 0.925737)),
     4: ("bed", (1.876858, 1.842560, 1.193157)),
@@ -50,8 +51,18 @@ def read(root: Path, split: str | None) -> list[Scene]:
     return [_read_scene(_arrays(root), scene_id) for scene_id in read_ids(_split_lists(root)[split or "train"])]
 
 
+def object_numbers(semantic: Integers, instance: Integers) -> Integers:
+    """Each point's instance if its NYU40 id is one of the classes, and -1 otherwise."""
+    return np.where(np.isin(semantic, list(_CLASSES_BY_NYU40_ID)), instance.astype(np.int64), -1)
+
+
+def aligned(rows: Floats, alignment: Floats) -> Floats:
+    """``rows`` (N, 3 + C) with their coordinates moved by a scene's 4 by 4 ``alignment``."""
+    return np.hstack([rows[:, :3] @ alignment[:3, :3].T + alignment[:3, 3], rows[:, 3:]])
+
+
 def _arrays(root: Path) -> Path:
-    nested = root / "scannet_train_detection_data"
+    nested = root / ARRAYS
     return nested if nested.is_dir() else root
 
 
@@ -79,5 +90,4 @@ def _read_scan(folder: Path, scene_id: str) -> PointCloud:
     with reading(path, "vertices with their _sem_label.npy and _ins_label.npy"):
         vertices = np.load(path)
         semantic, instance = (np.load(folder / f"{scene_id}_{kind}_label.npy") for kind in ("sem", "ins"))
-        instances = np.where(np.isin(semantic, list(_CLASSES_BY_NYU40_ID)), instance.astype(np.int64), -1)
-        return PointCloud.from_array(vertices, str(path), instances.reshape(len(vertices)))
+        return PointCloud.from_array(vertices, str(path), object_numbers(semantic, instance).reshape(len(vertices)))

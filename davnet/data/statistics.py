@@ -9,6 +9,7 @@ import torch
 
 from davnet import ops
 from davnet.data.scans import read_points
+from davnet.data.tiling import width_of
 from davnet.errors import InputError
 from davnet.scene import Scene
 from davnet.task import ObjectClass, Task
@@ -55,19 +56,24 @@ class Survey:
     points: int
     on_objects: float
     """The share of a scan's points that lie in a box."""
-    reflectance: bool
-    """Whether every one of them has intensities that vary, from 0 to 1."""
+    width: float
+    """Of the widest, in metres."""
+    intensity_range: tuple[float, float] | None
+    """From 0 to 1, or what they go to beyond that. None unless they all have intensities that vary."""
 
 
 def survey_scans(scenes: Sequence[Scene]) -> Survey:
     require_boxes(scenes)
-    labelled, rows, reflectance = [scene for scene in scenes if scene.names], [], True
+    labelled, rows, widths, ends = [scene for scene in scenes if scene.names], [], [], []
     for scene in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]:
         cloud = read_points(scene.scan)
         some = torch.tensor(cloud.xyz[:: 1 + len(cloud) // _SURVEYED_POINTS])
         inside = ops.points_in_boxes(some, torch.tensor(scene.boxes)).any(dim=1)
         rows.append((len(cloud), int(inside.sum()) / max(1, len(some))))
-        values = cloud.intensity
-        reflectance &= values is not None and bool(0 <= values.min(initial=1) < values.max(initial=0) <= 1)
+        widths.append(width_of(cloud.xyz))
+        intensity = np.zeros(1) if cloud.intensity is None or not len(cloud) else cloud.intensity
+        ends.append(np.percentile(intensity, [1, 99]).tolist())
     points, on_objects = np.median(rows, axis=0).tolist()
-    return Survey(int(points), on_objects, reflectance)
+    low, high = float(np.min(ends)), float(np.max(ends))
+    intensity_range = (0.0, 1.0) if low >= 0 and high <= 1 else (low, high)
+    return Survey(int(points), on_objects, max(widths), intensity_range if np.diff(ends).all() else None)

@@ -1,11 +1,13 @@
 """SUN RGB-D as VoteNet prepares it: one folder a split, with ``ID_pc.npz`` and ``ID_bbox.npy``."""
 
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from davnet.data.scans import load_table
+from davnet.data.scans.arrays import load_table
 from davnet.errors import InputError
 from davnet.files import reading
 from davnet.scene import Scene, checked_boxes
@@ -25,6 +27,8 @@ _SIZES = {
 }
 TASK = Task(classes=tuple(ObjectClass(name=name, size=size) for name, size in _SIZES.items()))
 
+FROM_STORED = 1, 1, 1, 2, 2, 2, -1
+"""VoteNet stores half sizes and a clockwise heading."""
 _FOLDER = re.compile(r"(sunrgbd_pc_bbox_votes_50k_v[12])_(\w+)")
 
 
@@ -43,6 +47,12 @@ def read(root: Path, split: str | None) -> list[Scene]:
     return [_read_scene(folder, scene_id) for scene_id in sorted(ids)]
 
 
+def box_of(centroid: Sequence[float], coeffs: Sequence[float], orientation: Sequence[float]) -> list[float]:
+    """Our box from the benchmark's own fields."""
+    width, length, height = (2 * abs(half) for half in coeffs)
+    return [*centroid, length, width, height, math.atan2(orientation[1], orientation[0])]
+
+
 def _split_folders(root: Path) -> dict[str, Path]:
     """Published scores use v1 labels, so those win unless ``root`` is itself one of the v2 folders."""
     own = _FOLDER.fullmatch(root.resolve().name)
@@ -55,7 +65,7 @@ def _read_scene(folder: Path, scene_id: str) -> Scene:
     path = folder / f"{scene_id}_bbox.npy"
     with reading(path, "rows of centre, half sizes, clockwise heading and class"):
         rows = load_table(path, columns=8)
-        boxes = checked_boxes(rows[:, :7] * [1, 1, 1, 2, 2, 2, -1], lambda row: f"{path}, row {row + 1}")
+        boxes = checked_boxes(rows[:, :7] * FROM_STORED, lambda row: f"{path}, row {row + 1}")
     known = np.isin(rows[:, 7], range(len(TASK.classes)))
     if not known.all():
         raise InputError(f"{path}, row {known.argmin() + 1}: {rows[known.argmin(), 7]:g} is not a class from 0 to 9")

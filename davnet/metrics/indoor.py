@@ -1,6 +1,6 @@
 """Average precision as SUN RGB-D and ScanNet results report it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,13 +46,46 @@ class IndoorScores:
         return table
 
 
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """All D detections of a data set, best first."""
+
+    boxes: dict[str, int]
+    """How many labelled boxes each class has."""
+    labels: Integers
+    """(D,): indices into ``boxes``."""
+    scenes: Integers
+    """(D,): indices into the scenes."""
+    scores: Floats
+    """(D,)"""
+    correct: dict[float, NDArray[np.bool_]]
+    """(D,) for each IoU threshold."""
+
+    def by_class(self, threshold: float) -> Iterator[tuple[str, NDArray[np.bool_], int]]:
+        """For each labelled class: its name, which of its detections are correct, and its number of boxes."""
+        for label, (name, count) in enumerate(self.boxes.items()):
+            if count:
+                yield name, self.correct[threshold][self.labels == label], count
+
+
 def indoor_scores(
     scenes: Sequence[Scene], detections: Sequence[Detections], thresholds: Sequence[float] = (0.25, 0.5)
 ) -> IndoorScores:
-    """Score each scene's ``detections`` against its labels. Class names match in any letter case.
+    """Score each scene's ``detections`` against its labels, as `match` pairs them."""
+    matches = match(scenes, detections, thresholds)
+    ap = {
+        threshold: {
+            name: 100 * average_precision(correct, count) for name, correct, count in matches.by_class(threshold)
+        }
+        for threshold in thresholds
+    }
+    return IndoorScores(ap, matches.boxes)
 
-    Each detection, best first, is compared with the labelled box of its class that it overlaps most. It is
-    correct if their IoU exceeds the threshold and that box is still unclaimed.
+
+def match(scenes: Sequence[Scene], detections: Sequence[Detections], thresholds: Sequence[float]) -> Matches:
+    """Each detection, best first, is compared with the labelled box of its class that it overlaps most.
+
+    It is correct if their IoU exceeds the threshold and that box is still unclaimed. Names match in any letter case.
     """
     if len(scenes) != len(detections):
         raise InputError(f"there are {len(scenes)} scenes, and detections for {len(detections)}")
@@ -69,28 +102,27 @@ def indoor_scores(
 
     counts = np.zeros(len(number), dtype=np.int64)
     columns = []
-    for scene, found in sorted(zip(scenes, detections, strict=True), key=lambda pair: pair[0].id):
+    for i in sorted(range(len(scenes)), key=lambda i: scenes[i].id):
+        scene, found = scenes[i], detections[i]
         true_labels, labels = labels_of(scene.names), labels_of(found.classes)[found.labels]
         overlap, nearest = _best_overlaps(found.boxes, labels, scene.boxes, true_labels)
-        columns.append((found.scores, labels, overlap, nearest + counts.sum()))
+        columns.append((found.scores, labels, overlap, nearest + counts.sum(), np.full(len(labels), i)))
         np.add.at(counts, true_labels, 1)
-    scores, labels, overlaps, claims = map(np.concatenate, zip(*columns, strict=True))
+    table = [np.concatenate(column) for column in zip(*columns, strict=True)]
+    order = np.argsort(-table[0], kind="stable")
+    scores, labels, overlaps, claims, sources = (column[order] for column in table)
+    correct = {threshold: _first_claims(claims, overlaps > threshold) for threshold in thresholds}
+    return Matches(dict(zip(spellings.values(), counts.tolist(), strict=True)), labels, sources, scores, correct)
 
-    ap: dict[float, dict[str, float]] = {threshold: {} for threshold in thresholds}
-    for label, name in enumerate(spellings.values()):
-        own = np.flatnonzero(labels == label)
-        own = own[np.argsort(-scores[own], kind="stable")]
-        for threshold in thresholds if counts[label] else ():
-            correct = _first_claims(claims[own], overlaps[own] > threshold)
-            ap[threshold][name] = 100 * average_precision(correct, counts[label])
-    return IndoorScores(ap, dict(zip(spellings.values(), counts.tolist(), strict=True)))
+
+def precision_envelope(correct: NDArray[np.bool_]) -> Floats:
+    """For detections in order of falling score: the best precision at or after each correct one."""
+    precision = np.cumsum(correct) / np.arange(1, len(correct) + 1)
+    return np.asarray(np.maximum.accumulate(precision[::-1])[::-1][correct])
 
 
 def average_precision(correct: NDArray[np.bool_], labelled: int) -> float:
-    """The area under the precision envelope, for detections in order of falling score."""
-    precision = np.cumsum(correct) / np.arange(1, len(correct) + 1)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(envelope[correct].sum() / labelled)
+    return float(precision_envelope(correct).sum() / labelled)
 
 
 def _best_overlaps(boxes: Floats, labels: Integers, truth: Floats, true_labels: Integers) -> tuple[Floats, Integers]:

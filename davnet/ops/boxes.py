@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from davnet.boxes import footprints
 from davnet.ops.checks import check_coordinates, check_devices, check_indices, check_shapes, check_tensors
 from davnet.ops.dispatch import operator
 from davnet.ops.reference import boxes as reference
@@ -82,11 +83,8 @@ def _check_boxes(name: str, boxes: Tensor) -> None:
 
 
 def _footprints(name: str, boxes: Tensor) -> Tensor:
-    """The boxes at z = 0 with height 1, where volume equals area."""
     _check_boxes(name, boxes)
-    flat = boxes.clone()
-    flat[..., 2], flat[..., 5] = 0, 1
-    return flat
+    return footprints(boxes)
 
 
 @operator(reference.points_in_boxes)

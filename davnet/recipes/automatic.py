@@ -8,7 +8,7 @@ import numpy as np
 
 from davnet.backbones import BackboneConfig, PointNet2Config, SparseUNetConfig
 from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
-from davnet.data.statistics import survey_scans
+from davnet.data.statistics import Survey, survey_scans
 from davnet.detector import DetectorConfig
 from davnet.heads import (
     DARConfig,
@@ -35,6 +35,8 @@ FEW_BOXES = 2000
 FEW_POINTS_ON_OBJECTS = 0.1
 """Where objects hold less than this share of a scan, as with a LiDAR, more points are drawn."""
 MORE_POINTS = 3
+SMALLEST_CROP = 8
+"""In units of the task's scale: a large room, for furniture."""
 
 
 def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: bool = False) -> Recipe:
@@ -54,13 +56,20 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     width = _width(minutes * (GPU_WORTH * gpus or 1) / more)
     points = max(256 * width, min(256 * width * more, survey.points // 1024 * 1024))
     # Outdoors there is no one floor to measure height from.
-    inputs = PreprocessingConfig(points=points, height=not thin, intensity=thin and survey.reflectance)
+    inputs = PreprocessingConfig(points=points, height=not thin, intensity=thin and bool(survey.intensity_range))
+    crop = _crop(survey, task, points)
     return Recipe(
         name="auto-sparse" if sparse else "auto",
         model=_model(task, width, inputs, (_sparse_unet if sparse else _pointnet2)(task, width, points)),
-        augmentation=_moves(scenes, task, thin).replace(pasting=pasting_for(scenes, task)),
+        augmentation=_moves(scenes, task, thin).replace(crop=crop, pasting=None if crop else pasting_for(scenes, task)),
         schedule=schedule,
     )
+
+
+def _crop(survey: Survey, task: Task, points: int) -> float | None:
+    """Where the drawn ``points`` would be spread too thinly, a square that holds about twice as many."""
+    width = max(SMALLEST_CROP * task.scale, survey.width * math.sqrt(2 * points / max(1, survey.points)))
+    return width if width < survey.width / 2 else None
 
 
 def _moves(scenes: Sequence[Scene], task: Task, thin: bool) -> Augmentation:

@@ -18,7 +18,13 @@ def iassd_kitti() -> Recipe:
     model = DetectorConfig(
         task=kitti.TASK,
         preprocessing=PreprocessingConfig(
-            points=16_384, height=False, intensity=True, x_range=(0, 70.4), y_range=(-40, 40), keep_beyond=40
+            points=16_384,
+            height=False,
+            intensity=True,
+            x_range=(0, 70.4),
+            y_range=(-40, 40),
+            keep_beyond=40,
+            scene_width=80,
         ),
         backbone=PointNet2Config(
             stages=(

@@ -21,14 +21,16 @@ _VOTENET_SCHEDULE = Schedule(
 def votenet_sunrgbd() -> Recipe:
     return Recipe(
         name="votenet-sunrgbd",
-        model=DetectorConfig(task=sunrgbd.TASK, protocol=VOTENET_PROTOCOL),
+        model=DetectorConfig(
+            task=sunrgbd.TASK, preprocessing=PreprocessingConfig(scene_width=8), protocol=VOTENET_PROTOCOL
+        ),
         augmentation=Augmentation(flip_x=True, rotation=math.radians(30), scale=(0.85, 1.15)),
         schedule=_VOTENET_SCHEDULE,
     )
 
 
 def votenet_scannet() -> Recipe:
-    preprocessing = PreprocessingConfig(points=40_000)
+    preprocessing = PreprocessingConfig(points=40_000, scene_width=10)
     return Recipe(
         name="votenet-scannet",
         model=DetectorConfig(task=scannet.TASK, preprocessing=preprocessing, protocol=VOTENET_PROTOCOL),

@@ -5,22 +5,48 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from davnet import recipes
-from davnet.data import DataSource, as_scenes
-from davnet.data.statistics import class_names, require_boxes
+from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans
+from davnet.detector import DetectorConfig
 from davnet.errors import InputError
 from davnet.recipes import Recipe
+from davnet.recipes.adapting import adapted
 from davnet.scene import Scene
 from davnet.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
 
+_INPUT = "model.preprocessing."
+_UNLIKE_SCALE = 30
 
-def new_recipe(recipe: Recipe | str, scenes: Sequence[Scene], changes: Mapping[str, Any], gpus: int = 0) -> Recipe:
+
+def new_recipe(
+    recipe: Recipe | str,
+    scenes: Sequence[Scene],
+    changes: Mapping[str, Any],
+    gpus: int = 0,
+    start: DetectorConfig | None = None,
+) -> Recipe:
+    """``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit."""
     if isinstance(recipe, str):
         recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
+        if start and recipe.name == "auto":
+            recipe = recipe.replace(model=adapted(start, recipe.model.task))
     # A length given now replaces the recipe's own, in whichever unit that was.
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:
         recipe = recipe.replace({"schedule.steps": None, "schedule.minutes": None})
-    return recipe.replace(changes)
+    recipe = recipe.replace(changes)
+    return recipe.replace(
+        _measured(recipe, scenes) | {path: changes[path] for path in changes if path.startswith(_INPUT)}
+    )
+
+
+def _measured(recipe: Recipe, scenes: Sequence[Scene]) -> dict[str, Any]:
+    survey, inputs = survey_scans(scenes), recipe.model.preprocessing
+    width = recipe.augmentation.crop or max(survey.width, inputs.scene_width or 0)
+    measures_intensity = inputs.intensity and inputs.intensity_range == (0, 1) and survey.intensity_range
+    return {
+        f"{_INPUT}scene_width": width or None,
+        f"{_INPUT}intensity_range": measures_intensity or inputs.intensity_range,
+    }
 
 
 def resumed_recipe(
@@ -48,15 +74,12 @@ def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
     wanted = {name.casefold(): name for name in task.names}
     if not labelled.keys() & wanted.keys():
         raise InputError(f"the model's classes are {list(task.names)}, but the labels' are {list(labelled.values())}")
+    if (ratio := derive_task(scenes).scale / task.scale) > _UNLIKE_SCALE:
+        raise InputError(
+            f"the labelled objects are {ratio:,.0f} times the size that this recipe is made for; if the files are in "
+            "millimetres or centimetres, pass --unit mm or --unit cm"
+        )
     if unlabelled := [name for key, name in wanted.items() if key not in labelled]:
         warnings.warn(f"these classes have no boxes, and will not be learned: {', '.join(unlabelled)}", stacklevel=3)
     if unwanted := [name for key, name in labelled.items() if key not in wanted]:
         warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=3)
-
-
-def scenes_to_score(val: DataSource | None) -> list[Scene]:
-    scenes = [] if val is None else as_scenes(val, "val")
-    if scenes and not any(scene.names for scene in scenes):
-        warnings.warn(f"none of the {len(scenes)} val scenes has a box, so the run is not scored", stacklevel=3)
-        return []
-    return scenes

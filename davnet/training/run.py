@@ -1,6 +1,5 @@
 """A run whose recipe is settled: its steps, checkpoints and scores."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import rich
@@ -9,12 +8,14 @@ from davnet.evaluation import detect_scenes
 from davnet.files import write_json
 from davnet.metrics import Scores, score
 from davnet.recipes import Recipe
-from davnet.scene import Scene
+from davnet.scene import Detections
 from davnet.training.checkpoint import Checkpoint, fingerprint
+from davnet.training.data import RunData
 from davnet.training.log import Log, RunLog
 from davnet.training.loop import Loop, Periodic
 from davnet.training.run_folder import RunFolder
 from davnet.training.step import Learner
+from davnet.views.report import write_report
 
 VALIDATE_EVERY_SECONDS = 600
 
@@ -26,7 +27,7 @@ class Run:
     learner: Learner
     loop: Loop
     folder: RunFolder
-    val: Sequence[Scene]
+    data: RunData
 
     def complete(self, stored: Checkpoint | None, checkpoint_seconds: float, progress: bool) -> None:
         team, detector = self.loop.team, self.learner.detector
@@ -36,6 +37,7 @@ class Run:
         else:
             self._save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
         team.on_first(lambda: write_json(self.folder.recipe, self.recipe.model_dump(mode="json")))
+        team.on_first(lambda: self.data.record_split(self.folder.split, progress))
         steps = range(stored.step if stored else 0, self.recipe.schedule.steps or 0)
         with RunLog(self.folder, steps.start, steps.stop, progress) if team.rank == 0 else Log() as log:
             chores = [
@@ -45,7 +47,10 @@ class Run:
             self.loop.run(self.learner, steps, log, chores)
             self._save_checkpoint(steps.stop)
             team.on_first(lambda: detector.save(self.folder.model))
-            scores = self._validate(steps.stop, log)
+            found, scores = self._validate(steps.stop, log)
+        team.on_first(
+            lambda: write_report(self.folder.report, self.recipe.name, self.folder.logged(), self.data.val, found)
+        )
         if scores and progress and team.rank == 0:
             rich.print(scores)
 
@@ -54,14 +59,15 @@ class Run:
         checkpoint = Checkpoint(self.recipe, fingerprint(self.loop.batches.scenes), step, *state)
         self.loop.team.on_first(lambda: checkpoint.save(self.folder.checkpoint))
 
-    def _validate(self, step: int, log: Log) -> Scores | None:
-        team, detector = self.loop.team, self.learner.detector
+    def _validate(self, step: int, log: Log) -> tuple[list[Detections], Scores | None]:
+        team, detector, val = self.loop.team, self.learner.detector, self.data.val
         team.share_buffers(detector)
-        if not self.val:
-            return None
+        if not val:
+            return [], None
         # The shares may differ in length: padding them would count some scenes twice.
-        shares = team.gather(detect_scenes(detector, self.val[team.rank :: team.size], workers=self.loop.workers))
-        scores = score(self.val, [shares[i % team.size][i // team.size] for i in range(len(self.val))])
+        shares = team.gather(detect_scenes(detector, val[team.rank :: team.size], workers=self.loop.workers))
+        found = [shares[i % team.size][i // team.size] for i in range(len(val))]
+        scores = score(val, found)
         log.write(step, scores.headline())
         team.on_first(lambda: write_json(self.folder.scores, scores.as_dict()))
-        return scores
+        return found, scores

@@ -1,5 +1,6 @@
 """The files of one run, and the guard against overwriting them."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,11 @@ class RunFolder:
         self.metrics = root / "metrics.jsonl"
         self.scores = root / "scores.json"
         self.tensorboard = root / "tensorboard"
+        self.report = root / "report.html"
+        self.split = root / "split"
+
+    def logged(self) -> list[dict[str, float]]:
+        return [json.loads(line) for line in self.metrics.read_bytes().splitlines()]
 
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
@@ -30,7 +36,7 @@ class RunFolder:
         with lock:
             if self.checkpoint.exists() and not resume:
                 raise InputError(f"{self.root} already holds a run: resume it (--resume), or choose another folder")
-            for path in (self.model, self.recipe, self.metrics, self.scores):
+            for path in (self.model, self.recipe, self.metrics, self.scores, self.report):
                 if path.exists() and not self.checkpoint.exists():
                     raise InputError(f"{path} would be overwritten, and has no checkpoint; choose another folder")
             yield

@@ -9,21 +9,23 @@ from typing import Any, Literal
 
 import torch
 
-from davnet.data import DataSource, as_scenes
+from davnet.data import DataSource
 from davnet.data.batches import Batches
 from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.files import PathLike
 from davnet.recipes import Recipe
+from davnet.scan_format import STANDARD, ScanFormat
 from davnet.training.checkpoint import Checkpoint
+from davnet.training.data import RunData
 from davnet.training.length import count_steps
 from davnet.training.loop import Loop
-from davnet.training.planning import check_labels, new_recipe, resumed_recipe, scenes_to_score
+from davnet.training.planning import check_labels, new_recipe, resumed_recipe
 from davnet.training.run import Run
 from davnet.training.run_folder import RunFolder
 from davnet.training.step import Execution, Learner
 from davnet.training.team import Team
-from davnet.training.transfer import initialise
+from davnet.training.transfer import initialise, read_start
 
 
 def train(
@@ -32,6 +34,8 @@ def train(
     out: PathLike,
     *,
     val: DataSource | None = None,
+    scan_format: ScanFormat | None = None,
+    check: bool = True,
     steps: int | None = None,
     minutes: float | None = None,
     batch_size: int | None = None,
@@ -50,8 +54,11 @@ def train(
 ) -> Detector:
     """Train a recipe, or the one of that name, on a folder's ``train`` split or on a list of scenes.
 
-    The folder ``out`` gets the model, a checkpoint, the resolved recipe and the logs. ``val``, scenes or a
-    folder's ``val`` split, is scored now and then, and at the end. ``steps``, ``minutes``, ``batch_size``,
+    The folder ``out`` gets the model, a checkpoint, the resolved recipe, the logs and a report. ``val``, by default the
+    folder's ``val`` split or else a fifth of an undivided folder, is scored now and then, and at the end.
+    ``scan_format`` gives the files' unit, up axis and columns. ``check`` first compares the labels with the points.
+
+    ``steps``, ``minutes``, ``batch_size``,
     ``seed`` and ``overrides``, such as ``{"schedule.learning_rate": 0.002}``, change the recipe. ``resume``
     continues from the checkpoint in ``out``, if there is one. ``init`` gives a new run its first weights.
 
@@ -64,23 +71,27 @@ def train(
     shortcuts = {"schedule.steps": steps, "schedule.minutes": minutes, "schedule.batch_size": batch_size, "seed": seed}
     changes = {path: value for path, value in shortcuts.items() if value is not None} | dict(overrides or {})
     execution = Execution(precision=precision, compile=compile, cuda_graphs=cuda_graphs)
-    scenes, val_scenes = as_scenes(data, "train"), scenes_to_score(val)
     folder, team = RunFolder(Path(out)), Team(device, devices)
 
     with ExitStack() as claim:
         team.on_first(lambda: claim.enter_context(folder.claimed(resume)))
         stored = team.on_first(lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None)
+        start = read_start(init) if init is not None and not stored else None
+        run_data = RunData.read(data, val, scan_format or _default_format(recipe, stored))
+        scenes, changes = run_data.train, changes | run_data.settings()
         if stored:
             recipe = resumed_recipe(recipe, scenes, changes, stored)
         else:
-            recipe = new_recipe(recipe, scenes, changes, gpus=team.size * team.on_gpu)
+            if check:
+                team.on_first(lambda: run_data.check(progress))
+            recipe = new_recipe(recipe, scenes, changes, team.size * team.on_gpu, start.config if start else None)
         check_labels(recipe.model.task, scenes)
         torch.manual_seed(recipe.seed)
         detector = recipe.model.build()
         if compile and not detector.backbone.static_shapes:
             raise InputError("model.backbone has shapes that change with each scan, so train it without compiling")
-        if init is not None and not stored:
-            initialise(detector, init)
+        if start:
+            initialise(detector, start)
 
         schedule = recipe.schedule
         batches = Batches(
@@ -99,5 +110,10 @@ def train(
         )
         recipe = recipe.replace({"schedule.steps": total})
         learner = Learner(detector, recipe.schedule, team.fabric, execution)
-        Run(recipe, learner, loop, folder, val_scenes).complete(stored, checkpoint_seconds, progress)
+        Run(recipe, learner, loop, folder, run_data).complete(stored, checkpoint_seconds, progress)
     return detector.eval()
+
+
+def _default_format(recipe: Recipe | str, stored: Checkpoint | None) -> ScanFormat:
+    known = stored.recipe if stored else recipe
+    return STANDARD if isinstance(known, str) else known.model.scan_format

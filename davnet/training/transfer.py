@@ -2,23 +2,37 @@
 
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import Tensor
 
-from davnet.detector import Detector, load
+from davnet.detector import Detector, DetectorConfig, load
 from davnet.errors import InputError
 from davnet.files import PathLike
-from davnet.task import ObjectClass, Task
+from davnet.task import ObjectClass
 from davnet.training.checkpoint import Checkpoint
 
 
-def initialise(detector: Detector, source: Detector | PathLike) -> None:
-    """Copy each layer of ``source`` whose name and shapes fit, and warn of the layers that start afresh.
+class Start(NamedTuple):
+    config: DetectorConfig
+    weights: dict[str, Tensor]
 
-    ``source`` is a detector, a model file or a run's checkpoint. Size priors stay the detector's own, and
-    layers that score each class are only copied if the classes are the same.
+
+def read_start(source: Detector | PathLike) -> Start:
+    """From a detector, a model file or a run's checkpoint."""
+    if not isinstance(source, Detector) and Path(source).suffix == ".pt":
+        checkpoint = Checkpoint.load(Path(source))
+        return Start(checkpoint.recipe.model, checkpoint.weights)
+    detector = source if isinstance(source, Detector) else load(source)
+    return Start(detector.config, detector.state_dict())
+
+
+def initialise(detector: Detector, start: Start) -> None:
+    """Copy each layer of ``start`` whose name and shapes fit, and warn of the layers that start afresh.
+
+    Size priors stay the detector's own, and layers that score each class are only copied if the classes are the same.
     """
-    task, theirs = _task_and_weights(source)
+    task, theirs = start.config.task, start.weights
     ours = detector.state_dict()
     misfits = _misfits(ours, theirs)
     if [name.casefold() for name in task.names] != [name.casefold() for name in detector.config.task.names]:
@@ -30,14 +44,6 @@ def initialise(detector: Detector, source: Detector | PathLike) -> None:
     detector.load_state_dict(fitting, strict=False)
     if reset:
         warnings.warn(f"the initial model has no fitting weights for: {', '.join(reset)}", stacklevel=3)
-
-
-def _task_and_weights(source: Detector | PathLike) -> tuple[Task, dict[str, Tensor]]:
-    if not isinstance(source, Detector) and Path(source).suffix == ".pt":
-        checkpoint = Checkpoint.load(Path(source))
-        return checkpoint.recipe.model.task, checkpoint.weights
-    detector = source if isinstance(source, Detector) else load(source)
-    return detector.config.task, detector.state_dict()
 
 
 def _misfits(ours: dict[str, Tensor], theirs: dict[str, Tensor]) -> list[str]:

@@ -31,7 +31,8 @@ class Camera:
     """Width and height."""
 
     @classmethod
-    def from_file(cls, path: Path, image_size: tuple[int, int] = USUAL_IMAGE_SIZE) -> Self:
+    def from_file(cls, path: Path, image: Path | None = None) -> Self:
+        """From a calibration. Of the ``image``, if it exists, only the size is read."""
         rows = {line.replace(":", " ").split()[0].lower(): (number, line) for number, line in read_lines(path)}
         matrices = []
         for name, shape in _SHAPES.items():
@@ -43,14 +44,13 @@ class Camera:
         projection, rectification, from_lidar = matrices
         if not abs(abs(np.linalg.det(rectification @ from_lidar[:, :3])) - 1) < 0.1:
             raise InputError(f"{path}: R0_rect and Tr_velo_to_cam must each hold a rotation")
-        return cls(rectification @ from_lidar, projection, image_size)
+        return cls(rectification @ from_lidar, projection, _image_size(image))
 
-    def sees(self, xyz: Floats) -> NDArray[np.bool_]:
-        """(N,): which of the LiDAR's points ``xyz`` (N, 3) fall in the image."""
-        u, v, depth = _applied(self.projection, _applied(self.from_lidar, xyz)).T
+    def visible(self, sweep: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The rows of the LiDAR's ``sweep`` (N, 4) that fall in the image."""
+        u, v, depth = _applied(self.projection, _applied(self.from_lidar, sweep[:, :3].astype(np.float64))).T
         width, height = self.image_size
-        seen: NDArray[np.bool_] = (u >= 0) & (u < width * depth) & (v >= 0) & (v < height * depth)
-        return seen
+        return sweep.compress((u >= 0) & (u < width * depth) & (v >= 0) & (v < height * depth), axis=0)
 
     def lidar_boxes(self, camera_boxes: Floats) -> Floats:
         """Our boxes (K, 7) from `KittiObjects.camera_boxes`."""
@@ -85,6 +85,15 @@ class Camera:
 
 LEVEL_CAMERA = Camera(np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0]]), np.eye(3, 4))
 """Only renames the axes. Overlaps need no more than that."""
+
+
+def _image_size(path: Path | None) -> tuple[int, int]:
+    if path is None or not path.exists():
+        return USUAL_IMAGE_SIZE
+    from PIL import Image  # Only needed where there are images.
+
+    with reading(path, "an image"), Image.open(path) as image:
+        return image.size
 
 
 def _applied(matrix: Floats, points: Floats) -> Floats:

@@ -4,13 +4,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from davnet.data.folder import child, files_by_id, listed_ids, split_lists
-from davnet.data.kitti.camera import LEVEL_CAMERA, USUAL_IMAGE_SIZE, Camera
+from davnet.data.kitti.camera import LEVEL_CAMERA, Camera
 from davnet.data.kitti.objects import KittiObjects
+from davnet.data.kitti.sweeps import read_sweep
+from davnet.data.listing import files_by_id, listed_ids, split_lists
 from davnet.errors import InputError
-from davnet.files import reading
+from davnet.files import child, reading
 from davnet.scene import PointCloud, Scene
 
 _SUFFIXES = {"velodyne": ".bin", "calib": ".txt", "label_2": ".txt", "image_2": ".png"}
@@ -25,25 +25,18 @@ class KittiScene(Scene):
         self.objects = KittiObjects.from_file(files["label_2"]) if labelled else empty
         real = ~self.objects.named("DontCare")
         # Saved results can be scored without calibration or scans. Reading the scan then names what is missing.
-        camera = Camera.from_file(files["calib"]) if files["calib"].exists() else LEVEL_CAMERA
+        camera = self.camera if files["calib"].exists() else LEVEL_CAMERA
         boxes = camera.lidar_boxes(self.objects.camera_boxes[real])
         super().__init__(self._visible_points, boxes, self.objects.names[real].tolist(), id)
 
     @cached_property
     def camera(self) -> Camera:
-        return Camera.from_file(self.files["calib"], _image_size(self.files["image_2"]))
+        return Camera.from_file(self.files["calib"], self.files["image_2"])
 
     def _visible_points(self) -> PointCloud:
         path = self.files["velodyne"]
         with reading(path, "a KITTI scan"):
-            return PointCloud.from_array(_visible(_read_sweep(path), self.camera), str(path))
-
-
-def read_scan(path: Path) -> NDArray[np.float32]:
-    """The rows of a file in ``velodyne/``: cut to the camera's view, as in training, if its calibration is there."""
-    sweep, part = _read_sweep(path), path.absolute().parents[1]
-    calibration, image = (child(part, name) / f"{path.stem}{_SUFFIXES[name]}" for name in ("calib", "image_2"))
-    return _visible(sweep, Camera.from_file(calibration, _image_size(image))) if calibration.exists() else sweep
+            return PointCloud.from_array(read_sweep(path, self.camera), str(path))
 
 
 def holds(root: Path) -> bool:
@@ -82,22 +75,3 @@ def _part(root: Path, split: str | None) -> Path:
     if not part.is_dir():
         raise InputError(f"{part}: no such folder, and the split {split!r} is read from there")
     return part
-
-
-def _read_sweep(path: Path) -> NDArray[np.float32]:
-    if path.stat().st_size % 16:
-        raise ValueError("it ends in the middle of a point")
-    return np.fromfile(path, "<f4").reshape(-1, 4)
-
-
-def _visible(sweep: NDArray[np.float32], camera: Camera) -> NDArray[np.float32]:
-    return sweep.compress(camera.sees(sweep[:, :3].astype(np.float64)), axis=0)
-
-
-def _image_size(path: Path) -> tuple[int, int]:
-    if not path.exists():
-        return USUAL_IMAGE_SIZE
-    from PIL import Image  # Only needed where there are images.
-
-    with reading(path, "an image"), Image.open(path) as image:
-        return image.size

@@ -14,6 +14,7 @@ from davnet.heads.dar.regression import (
     Regression,
     RegressionConfig,
 )
+from davnet.heads.dar.uncertainty import Spread
 
 __all__ = [
     "DAR",
@@ -35,5 +36,6 @@ __all__ = [
     "RegressionConfig",
     "ScaleAdaptiveEncoder",
     "ScaleAdaptiveEncoderConfig",
+    "Spread",
     "distribution_statistics",
 ]

@@ -14,6 +14,7 @@ from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderC
 from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets
 from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig
 from davnet.heads.dar.regression import DistributionRegressionConfig, Regressed, Regression, RegressionConfig
+from davnet.heads.dar.uncertainty import Spread
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets
 from davnet.task import Task
 
@@ -76,6 +77,10 @@ class DAR(nn.Module):
         if refinement.iou is not None:
             refined = replace(refined, confidence=refined.confidence * refinement.iou)  # Eq. 5
         return refined
+
+    def spread(self, refinement: Refinement) -> Spread | None:
+        distributions = refinement.regressed and refinement.regressed.distributions
+        return Spread.of(distributions, self.code, refinement.proposals) if distributions else None
 
     def loss(self, refinement: Refinement, assignment: Assignment, targets: Targets) -> LossTerms:
         """Eq. 7."""

@@ -16,6 +16,8 @@ from davnet.structures import Proposals
 
 
 class OffsetCode(Protocol):
+    names: tuple[str, ...]
+
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor: ...
 
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor: ...
@@ -23,6 +25,8 @@ class OffsetCode(Protocol):
 
 class ClusterOffsets:
     """Eq. 4: the centre from the vote cluster and the size from its prior, both in units of that prior."""
+
+    names: tuple[str, ...] = ("x", "y", "z", "length", "width", "height", "yaw")
 
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         centres, sizes, yaw = split(boxes)
@@ -48,6 +52,8 @@ class ClusterOffsets:
 
 class ProposalOffsets:
     """Corrections along the proposal's own axes and in units of its size: the frame of the encoder's grid."""
+
+    names: tuple[str, ...] = ("ahead", "left", "up", "length", "width", "height", "yaw")
 
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         (centres, sizes, yaw), (origins, units, heading) = split(boxes), split(proposals.boxes)

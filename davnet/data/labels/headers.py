@@ -2,6 +2,9 @@
 
 import re
 
+from davnet.data.fields import check_unit, without_units
+from davnet.scan_format import Unit
+
 _COLUMNS = (
     ("x", "cx", "center_x", "centre_x"),
     ("y", "cy", "center_y", "centre_y"),
@@ -12,15 +15,14 @@ _COLUMNS = (
     ("yaw", "heading"),
 )
 _PLACES = {name: place for place, names in enumerate(_COLUMNS) for name in names}
-_OTHER_UNIT = re.compile(r"[_(\[]\s*(mm|cm|ft|deg|degrees|°)(?![a-z])")
+_DEGREES = re.compile(r"[_(\[]\s*(deg|degrees|°)(?![a-z])")
 _CORNER = re.compile(r"[xyz]_?(min|max)|(min|max)_?[xyz]")
 
 
-def is_header(line: str) -> bool:
+def is_header(line: str, unit: Unit) -> bool:
     """Whether ``line`` names the columns. Raises ValueError if they are not those of our boxes."""
     line = line.lower()
-    without_units = re.sub(r"\(.*?\)|\[.*?\]|_(m|mm|cm|ft|rad|deg|degrees)\b", " ", line)
-    words = re.findall(r'[^\s,;"]+', without_units)
+    words = re.findall(r'[^\s,;"]+', without_units(line))
     if sum(bool(_CORNER.fullmatch(word)) for word in words) == 6:
         raise ValueError("the header gives corners, not the centre and sizes")
     places = [_PLACES.get(word) for word in words]
@@ -29,6 +31,7 @@ def is_header(line: str) -> bool:
     named = places[next(i for i, place in enumerate(places) if place is not None) :]  # After any "columns:".
     if any(place not in (None, found) for found, place in enumerate(named[:7])):
         raise ValueError("the header gives the columns in another order")
-    if unit := _OTHER_UNIT.search(line):
-        raise ValueError(f"the header gives the unit {unit[1]}, but boxes are in metres and radians")
+    if degrees := _DEGREES.search(line):
+        raise ValueError(f"the header gives the unit {degrees[1]}, but yaw is in radians")
+    check_unit(line, unit)
     return True

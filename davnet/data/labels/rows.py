@@ -3,16 +3,18 @@
 import csv
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from davnet.data.headers import is_header
+from davnet.data.fields import as_number, is_prose, split_fields
+from davnet.data.labels.headers import is_header
 from davnet.errors import InputError
-from davnet.files import PathLike, atomic_write, read_lines
-from davnet.scene import Detections, Floats, checked_boxes
+from davnet.files import atomic_write
+from davnet.scan_format import Unit
+from davnet.scene import Floats, checked_boxes
 
 _TRAILING_COMMENT = re.compile(r'\s#(\s[^"]*)?$')
 _STARTS_AS_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d")
@@ -25,23 +27,11 @@ class _Row(NamedTuple):
     score: float
 
 
-def read_labels(path: PathLike) -> tuple[Floats, list[str]]:
-    """Boxes (K, 7) and their class names. Rows without a yaw get 0."""
-    boxes, names, _ = _read_rows(Path(path), scored=False)
-    return boxes, names
-
-
-def read_detections(path: PathLike) -> Detections:
-    return Detections.from_rows(*_read_rows(Path(path), scored=True))
-
-
-def write_labels(path: PathLike, boxes: Floats, names: Sequence[str]) -> None:
-    _write_rows(Path(path), boxes, map(_quoted, names))
-
-
-def write_detections(path: PathLike, found: Detections) -> None:
-    endings = (f"{_quoted(name)} {score:.8g}" for name, score in zip(found.names, found.scores, strict=True))
-    _write_rows(Path(path), found.boxes, endings)
+def write(path: Path, boxes: Floats, names: Sequence[str], scores: Floats | None = None) -> None:
+    endings = [""] * len(names) if scores is None else [f" {score:.8g}" for score in scores]
+    with atomic_write(path) as file:
+        for box, name, ending in zip(boxes.tolist(), names, endings, strict=True):
+            file.write(f"{' '.join(f'{value:.6f}' for value in box)} {_quoted(name)}{ending}\n".encode())
 
 
 def _quoted(name: str) -> str:
@@ -51,27 +41,21 @@ def _quoted(name: str) -> str:
     return name if plain else '"' + name.replace('"', '""') + '"'
 
 
-def _write_rows(path: Path, boxes: Floats, endings: Iterable[str]) -> None:
-    rows = zip(boxes.tolist(), endings, strict=True)
-    text = "".join(f"{' '.join(f'{value:.6f}' for value in box)} {ending}\n" for box, ending in rows)
-    with atomic_write(path) as file:
-        file.write(text.encode())
-
-
-def _read_rows(path: Path, scored: bool) -> tuple[Floats, list[str], Floats]:
+def parse(path: Path, lines: list[tuple[int, str]], scored: bool, unit: Unit = "m") -> tuple[Floats, list[str], Floats]:
+    """Boxes (K, 7), names and scores from the ``lines`` of ``path``. Rows without a yaw get 0."""
     layout = f"expected x y z dx dy dz [yaw] name{' score' if scored else ''}"
     rows: dict[int, _Row] = {}
     unexplained = None  # A title is only a title if a header or a box follows it.
-    for number, line in read_lines(path):
+    for number, line in lines:
         try:
             if line.startswith("#"):
-                is_header(line.lstrip("#"))  # NumPy writes its header as a comment.
+                is_header(line.lstrip("#"), unit)  # NumPy writes its header as a comment.
             elif row := _parse_row(_TRAILING_COMMENT.sub("", line), scored):
                 rows[number], unexplained = row, None
-            elif rows or not _is_prose(line):
+            elif rows or not is_prose(line):
                 raise ValueError("the row does not start with six numbers")
             else:
-                unexplained = None if is_header(line) else (number, line)
+                unexplained = None if is_header(line, unit) else (number, line)
         except (ValueError, csv.Error) as error:
             raise InputError(f"{path}, row {number}: {error}; {layout}, got {line[:200]!r}") from None
     if unexplained:
@@ -81,26 +65,25 @@ def _read_rows(path: Path, scored: bool) -> tuple[Floats, list[str], Floats]:
     boxes = checked_boxes([[*row.box, row.yaw or 0] for row in rows.values()], lambda i: f"{path}, row {numbers[i]}")
     short = [number for number, row in rows.items() if row.yaw is None]
     if 0 < len(short) < len(rows):
-        warnings.warn(f"{path}, row {short[0]}: six numbers where other rows have seven; its yaw is 0", stacklevel=3)
+        warnings.warn(f"{path}, row {short[0]}: six numbers where other rows have seven; its yaw is 0", stacklevel=4)
     return boxes, [row.name for row in rows.values()], np.array([row.score for row in rows.values()])
 
 
 def _parse_row(line: str, scored: bool) -> _Row | None:
     """None if the line does not start with six numbers."""
     for separator in (";", "\t", ",", " "):
-        spaced = line.replace("\t", " ") if separator == " " else line
-        fields = [field.strip() for field in next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))]
-        box = [value for field in fields[:6] if (value := _number(field)) is not None]
+        fields = split_fields(line, separator)
+        box = [value for field in fields[:6] if (value := as_number(field)) is not None]
         if len(box) == 6:
             break
     else:
         return None
 
     rest = [field for field in fields[6:] if field]
-    score = _number(rest.pop()) if scored and rest else 0.0
+    score = as_number(rest.pop()) if scored and rest else 0.0
     if score is None or not np.isfinite(score):
         raise ValueError("the last field is not a score")
-    yaw = _number(rest[0]) if rest else None
+    yaw = as_number(rest[0]) if rest else None
     words = rest if yaw is None else rest[1:]
     if not words:
         raise ValueError("the class name is missing (a class that is a number needs the yaw before it)")
@@ -115,17 +98,4 @@ def _parse_row(line: str, scored: bool) -> _Row | None:
 
 
 def _has_stray_number(words: list[str]) -> bool:
-    return len(words) > 1 and any(_number(word) is not None for word in words)
-
-
-def _number(field: str) -> float | None:
-    try:
-        return float(field.replace(",", "."))
-    except ValueError:
-        return None
-
-
-def _is_prose(line: str) -> bool:
-    """Tells a title or header from a damaged row, which must never be skipped."""
-    numeric = [_number(word) is not None for word in re.findall(r'[^\s,;"]+', line)]
-    return sum(numeric) < 4 and (not numeric[0] or 2 * sum(numeric) < len(numeric))
+    return len(words) > 1 and any(as_number(word) is not None for word in words)

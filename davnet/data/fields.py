@@ -1,0 +1,36 @@
+"""Rows of text, as people and spreadsheets save them."""
+
+import csv
+import re
+
+from davnet.scan_format import Unit
+
+_UNIT = re.compile(r"[_(\[]\s*(m|mm|cm|ft|in)(?![a-z])", re.IGNORECASE)
+
+
+def split_fields(line: str, separator: str) -> list[str]:
+    spaced = line.replace("\t", " ").strip() if separator == " " else line
+    return [field.strip() for field in next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))]
+
+
+def as_number(field: str) -> float | None:
+    try:
+        return float(field.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def is_prose(line: str) -> bool:
+    """Tells a title or header from a damaged row, which must never be skipped."""
+    numeric = [as_number(word) is not None for word in re.findall(r'[^\s,;"]+', line)]
+    return sum(numeric) < 4 and (not numeric[0] or 2 * sum(numeric) < len(numeric))
+
+
+def without_units(header: str) -> str:
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|_(m|mm|cm|ft|rad|deg|degrees)\b", " ", header)
+
+
+def check_unit(header: str, unit: Unit) -> None:
+    """Raises ValueError if ``header`` gives lengths in another unit."""
+    if (found := _UNIT.search(header)) and (given := found[1].lower()) != unit.removeprefix("us-"):
+        raise ValueError(f"the header gives the unit {given}, but it is being read in {unit} (pass --unit {given})")

@@ -1,0 +1,91 @@
+"""Scans that are bare tables of numbers."""
+
+import math
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from davnet.data.kitti.sweeps import read_sweep
+from davnet.data.scans.limits import check_bytes, check_claim
+from davnet.extras import import_extra
+from davnet.scan_format import ScanFormat
+from davnet.scene import Table
+
+_USUAL_NAMES = ("pc", "points", "xyz", "instance")
+
+
+def load_table(path: Path, columns: int) -> NDArray[np.float64]:
+    """The rows of an NPY file. An empty array of any shape has none."""
+    table = np.load(path).astype(np.float64)
+    if table.size and table.shape[1:] != (columns,):
+        raise ValueError(f"expected {columns} columns, got shape {table.shape}")
+    return np.reshape(table, (-1, columns))
+
+
+def read_npy(path: Path, _: ScanFormat) -> NDArray[Any]:
+    with path.open("rb") as file:
+        return _read_array(file, path.stat().st_size)
+
+
+def read_npz(path: Path, _: ScanFormat) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+
+        def read(name: str) -> NDArray[Any]:
+            with archive.open(members[name]) as file:
+                return _read_array(file, members[name].file_size)
+
+        table = read(_points_name(list(members)))
+        colour = next((read(name) for name in ("rgb", "colour", "colours", "color", "colors") if name in members), None)
+        features = {"intensity": read("intensity").ravel()} if "intensity" in members else {}
+    if colour is not None:
+        features |= dict(zip(("red", "green", "blue"), colour.T, strict=False))
+    if features and table.shape[1:] == (3,):
+        return dict(zip("xyz", table.T, strict=True)) | features
+    return table
+
+
+def read_mat(path: Path, _: ScanFormat) -> NDArray[Any]:
+    matlab = import_extra("scipy.io", "sunrgbd", f"{path}: reading MATLAB files")
+    shapes = {name: shape for name, shape, _ in matlab.whosmat(path)}
+    name = _points_name(list(shapes))
+    check_claim(shapes[name][0])
+    check_bytes(8 * math.prod(shapes[name]))
+    return np.asarray(matlab.loadmat(path, variable_names=[name])[name])
+
+
+def read_bin(path: Path, scan_format: ScanFormat) -> NDArray[Any]:
+    columns, size = scan_format.column_count(), path.stat().st_size
+    if columns is None and path.absolute().parent.name.lower().startswith("velodyne"):
+        check_claim(size // 16)
+        return read_sweep(path)
+    if columns is None:
+        fitting = ", ".join(str(count) for count in range(3, 11) if size % (4 * count) == 0) or "none from 3 to 10"
+        raise ValueError(
+            f"it does not say how many columns it has (its size allows {fitting}); "
+            "give their number or names with --columns, as in --columns x,y,z,intensity"
+        )
+    if size % (4 * columns):
+        raise ValueError(f"it ends in the middle of a point of {columns} float32 columns")
+    check_claim(size // (4 * columns))
+    return np.fromfile(path, "<f4").reshape(-1, columns)
+
+
+def _points_name(names: list[str]) -> str:
+    if found := names if len(names) == 1 else [name for name in _USUAL_NAMES if name in names]:
+        return found[0]
+    raise ValueError(f"expected one array, or one named {' or '.join(_USUAL_NAMES)}, but it holds {names}")
+
+
+def _read_array(file: IO[bytes], size: int) -> NDArray[Any]:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if shape and not dtype.hasobject:
+        check_claim(shape[0], (size - file.tell()) // max(1, math.prod(shape[1:]) * dtype.itemsize))
+        check_bytes(math.prod(shape) * dtype.itemsize)
+    file.seek(0)
+    return npy.read_array(file)

@@ -1,0 +1,107 @@
+"""How a user's files differ from our conventions, and the conversion both ways."""
+
+import re
+from dataclasses import replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from pydantic import field_validator
+
+from davnet.config import Config
+from davnet.scene import Detections, Floats, PointCloud, Scan
+
+Unit: TypeAlias = Literal["m", "cm", "mm", "ft", "us-ft", "in"]
+Axis: TypeAlias = Literal["z", "y", "x", "-z", "-y", "-x"]
+
+METRES: dict[Unit, float] = {"m": 1, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
+UNIT_NAMES: dict[Unit, str] = {"mm": "millimetres", "cm": "centimetres", "in": "inches", "ft": "feet", "m": "metres"}
+
+# Our x, y and z, as the file's axes counted from 1. Each is a rotation, so no turn changes its sense.
+_AXES: dict[Axis, tuple[int, int, int]] = {
+    "z": (1, 2, 3),
+    "y": (1, -3, 2),
+    "x": (2, 3, 1),
+    "-z": (1, -2, -3),
+    "-y": (1, 3, -2),
+    "-x": (2, -3, -1),
+}
+
+
+class ScanFormat(Config):
+    """It holds for scans and their boxes alike. A box's sizes follow the file's axes, and it turns about ``up``."""
+
+    unit: Unit = "m"
+    up: Axis = "z"
+    columns: str | None = None
+    """What the columns of a raw, text or NumPy scan are, as in ``"x,y,z,intensity,_"``, or just how many."""
+
+    @property
+    def rotation(self) -> Floats:
+        """(3, 3): from the file's axes to ours."""
+        axes = np.array(_AXES[self.up])
+        turned: Floats = np.eye(3)[np.abs(axes) - 1] * np.sign(axes)[:, None]
+        return turned
+
+    @property
+    def box_matrix(self) -> Floats:
+        """(7, 7): from the file's boxes to ours."""
+        matrix = np.eye(7)
+        matrix[:3, :3], matrix[3:6, 3:6] = METRES[self.unit] * np.array([self.rotation, np.abs(self.rotation)])
+        return matrix
+
+    def overridden(self, **fields: Any) -> Self:
+        """With those ``fields`` that are not None."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        return self.replace(given) if given else self
+
+    def column_names(self) -> list[str] | None:
+        return None if self.columns is None or self.columns.isdecimal() else self.columns.split(",")
+
+    def column_count(self) -> int | None:
+        return None if self.columns is None else len(self.column_names() or ()) or int(self.columns)
+
+    def our_points(self, cloud: PointCloud) -> PointCloud:
+        if (self.unit, self.up) == ("m", "z"):
+            return cloud
+        return replace(cloud, xyz=cloud.xyz @ self.box_matrix[:3, :3].T)
+
+    def our_boxes(self, boxes: Floats) -> Floats:
+        return boxes @ self.box_matrix.T
+
+    def their_boxes(self, boxes: Floats) -> Floats:
+        theirs: Floats = boxes @ np.linalg.inv(self.box_matrix).T
+        return theirs
+
+    def their_detections(self, found: Detections) -> Detections:
+        spread = None if found.uncertainty is None else np.abs(self.their_boxes(found.uncertainty))
+        return replace(found, boxes=self.their_boxes(found.boxes), uncertainty=spread)
+
+    def our_detections(self, found: Detections) -> Detections:
+        spread = None if found.uncertainty is None else np.abs(self.our_boxes(found.uncertainty))
+        return replace(found, boxes=self.our_boxes(found.boxes), uncertainty=spread)
+
+    @field_validator("unit", "up", mode="before")
+    @classmethod
+    def _in_lower_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _with_commas(cls, columns: object) -> str | None:
+        if columns is None:
+            return None
+        text = str(columns).lower().strip()
+        if text.isdecimal() and 3 <= int(text) <= 1000:
+            return text
+        names = list(text) if re.fullmatch("[xyzirgb_]+", text) else re.findall(r"\w+", text)
+        if not {"x", "y", "z"} <= set(names):
+            raise ValueError("give the number of columns, or their names with x, y and z among them")
+        return ",".join(names)
+
+
+STANDARD = ScanFormat()
+
+
+def default_format(scan: Scan, of_files: ScanFormat) -> ScanFormat:
+    """A `PointCloud`, or a function that gives one, is in our conventions already."""
+    return STANDARD if isinstance(scan, PointCloud) or callable(scan) else of_files

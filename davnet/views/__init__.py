@@ -1,0 +1,76 @@
+"""Pages and pictures of scans, detections and runs. None needs a display or a network."""
+
+import html
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from davnet.data import folder, read_detections, read_labels, read_points
+from davnet.detector import Detector
+from davnet.errors import InputError
+from davnet.files import PathLike, atomic_write
+from davnet.scan_format import STANDARD, ScanFormat, default_format
+from davnet.scene import Detections, Scan, Scene
+from davnet.views.content import Content, gather
+from davnet.views.pages import render, scene_section
+
+__all__ = ["View", "show"]
+
+
+@dataclass(frozen=True, repr=False)
+class View:
+    """A notebook shows it as it is."""
+
+    content: Content
+
+    def html(self) -> str:
+        return render("view.html", title=self.content.title, scene=scene_section(self.content))
+
+    def save(self, path: PathLike) -> None:
+        """As a page for ``.html``, or a picture for ``.png``."""
+        path = Path(path)
+        if path.suffix.lower() not in (".html", ".png"):
+            raise InputError(f"{path}: a view is saved as .html or .png")
+        with atomic_write(path) as file:
+            if path.suffix.lower() == ".html":
+                file.write(self.html().encode(errors="replace"))
+            else:
+                from davnet.views.picture import draw  # matplotlib is slow to import.
+
+                draw(self.content).savefig(file, format="png", dpi=110)
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 820px; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
+
+
+def show(
+    scan: Scan | Scene,
+    detector: Detector | None = None,
+    *,
+    labels: PathLike | None = None,
+    detections: Detections | PathLike | None = None,
+    scan_format: ScanFormat | None = None,
+    min_score: float = 0.25,
+    title: str | None = None,
+) -> View:
+    """A scan or a `Scene`, in metres with z up, with its labels and with ``detections`` or those of ``detector``.
+
+    A file that lies in a data set brings its ``labels`` along. A ``detector`` adds its votes, the points that each
+    sampler kept, and its distributions.
+    """
+    if detector and detections is not None:
+        raise InputError("give a model or saved predictions, not both")
+    usual = detector.config.scan_format if detector else STANDARD
+    scan_format = scan_format or (STANDARD if isinstance(scan, Scene) else default_format(scan, usual))
+    if not isinstance(scan, Scene):
+        path = Path(scan) if isinstance(scan, str | os.PathLike) else None
+        scan = Scene(read_points(scan, scan_format), id=path.name if path else "")
+        labels = labels or (path and folder.labels_of(path))
+    if labels:
+        scan = Scene(scan.scan, *read_labels(labels, scan_format), id=scan.id)
+    if detections is not None:
+        detections = scan_format.our_detections(
+            detections if isinstance(detections, Detections) else read_detections(detections)
+        )
+    return View(gather(scan, title or scan.id or "Scan", min_score, detector, detections, scan_format.unit))

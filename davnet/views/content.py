@@ -1,0 +1,115 @@
+"""What a view shows, whether as a page or as a picture."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from davnet.boxes import corners, rotate, split
+from davnet.candidates import Candidates
+from davnet.data import read_points
+from davnet.data.preprocessing import ORIGIN_STEP
+from davnet.detector import Detector
+from davnet.scan_format import Unit
+from davnet.scene import Detections, Floats, Integers, PointCloud, Scene
+
+LABELLED, DETECTED, VOTES = "#1a9850", "#d73027", "#e08214"
+MOST_POINTS, MOST_BOXES = 150_000, 1000
+"""Of a larger scan a random part is drawn, and of more detections the best."""
+
+_MOST_VOTES = 20_000
+_EDGES = [edge for i in range(4) for edge in ((i, (i + 1) % 4), (4 + i, 4 + (i + 1) % 4), (i, 4 + i))]
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """The distributions of K detections."""
+
+    names: tuple[str, ...]
+    deviations: Floats
+    """(K, V, n): from the box, in metres or radians."""
+    probabilities: Floats
+    """(K, V, n)"""
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    title: str
+    origin: Floats
+    """(3,): what to take off before drawing, since a browser's float32 cannot hold survey coordinates."""
+    cloud: PointCloud
+    total_points: int
+    scene: Scene
+    found: Detections | None = None
+    votes: Floats | None = None
+    """(V, 2, 3): each seed, and where it voted."""
+    kept: dict[str, Floats] = field(default_factory=dict)
+    """The points (N, 3) that each sampler kept."""
+    curves: Curves | None = None
+
+
+def gather(
+    scene: Scene,
+    title: str,
+    min_score: float,
+    detector: Detector | None = None,
+    found: Detections | None = None,
+    unit: Unit = "m",
+    most_points: int = MOST_POINTS,
+) -> Content:
+    cloud = read_points(scene.scan)
+    shown = cloud.subset(_some(len(cloud), most_points))
+    origin = ORIGIN_STEP * np.round(np.median(shown.xyz, axis=0) / ORIGIN_STEP) if len(shown) else np.zeros(3)
+    content = Content(title, origin, shown, len(cloud), scene, found)
+    if detector:
+        content = _with_workings(content, detector, cloud, unit)
+    if content.found is None:
+        return content
+    return replace(content, found=content.found.above(min_score).subset(slice(MOST_BOXES)))
+
+
+def segments(boxes: Floats) -> Floats:
+    """(15 K, 2, 3): each box's edges, and an arrow on its lid that points along its heading."""
+    centres, sizes, yaw = split(torch.from_numpy(boxes)[:, None])
+    marks = torch.tensor([[0, 0, 0.5], [0.5, 0, 0.5], [0.3, 0.15, 0.5], [0.3, -0.15, 0.5]], dtype=torch.float64)
+    arrows = (centres + rotate(marks * sizes, yaw))[:, [(0, 1), (1, 2), (1, 3)]]
+    return np.concatenate([corners(torch.from_numpy(boxes)).numpy()[:, _EDGES], arrows.numpy()], axis=1).reshape(
+        -1, 2, 3
+    )
+
+
+def _some(count: int, most: int) -> Integers:
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
+
+
+def _with_workings(content: Content, detector: Detector, cloud: PointCloud, unit: Unit) -> Content:
+    """The steps of `Detector.predict`, keeping what lies between them."""
+    rules, parts, votes, curves = detector.config.postprocessing, [], [], []
+    kept: dict[str, list[Floats]] = {}
+    for sample in detector.preprocessing.samples(cloud, unit=unit):
+        output = detector.infer(sample.points[None])
+        (candidates,) = detector.candidates(output, torch.from_numpy(sample.origin)[None].to(detector.device), rules)
+        rows = candidates.standing(sample)
+        parts.append(candidates[rows])
+        if spread := detector.spread(output):
+            curves.append(torch.stack([spread.deviations[0, rows], spread.probabilities[0, rows]]).cpu().numpy())
+        if sample.empty:
+            continue
+        pairs = torch.stack([output.votes.seeds.xyz[0], output.votes.xyz[0]], dim=1).cpu().numpy() + sample.origin
+        votes.append(pairs)
+        for number, step in enumerate(output.sampling_steps(), start=1):
+            name = f"{number}. {step.sampler.removesuffix('Sampler')}, {step.source.shape[1]:,} points"
+            kept.setdefault(name, []).append(sample.points[step.source[0].cpu(), :3].numpy() + sample.origin)
+
+    def thinned(parts: list[Floats]) -> Floats:
+        joined = np.concatenate(parts)
+        return joined[_some(len(joined), _MOST_VOTES)]
+
+    found, rows = Candidates.joined(parts).detections(rules, detector.config.task.names)
+    return replace(
+        content,
+        found=found,
+        votes=thinned(votes) if votes else None,
+        kept={name: thinned(points) for name, points in kept.items()},
+        curves=Curves(spread.names, *np.concatenate(curves, axis=1)[:, rows.numpy()]) if spread else None,
+    )

@@ -1,0 +1,130 @@
+"""Pages that hold everything they need. Plotly draws them, from figures that are plain data."""
+
+import base64
+import functools
+import html
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jinja2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from davnet.scene import Floats
+from davnet.views.content import DETECTED, LABELLED, VOTES, Content, segments
+
+Figure = dict[str, Any]
+
+_MOST_CAPTIONS = 40
+_SAMPLER_COLOURS = "#4575b4", "#00a6a6", "#762a83", "#c51b7d", "#8c510a", "#000000"
+
+
+def render(template: str, **values: Any) -> str:
+    from plotly.offline import get_plotlyjs
+
+    return _templates().get_template(template).render(plotly=get_plotlyjs(), **values)
+
+
+def plain(text: str) -> str:
+    """Plotly reads tags in text."""
+    return html.escape(text, quote=False)
+
+
+def scene_section(content: Content) -> dict[str, Any]:
+    """What the template's ``scene`` macro takes."""
+    found, curves = content.found, content.curves
+    rows = []
+    if found:
+        spreads = [[None] * 7] * len(found) if found.uncertainty is None else found.uncertainty.tolist()
+        for name, score, box, spread in zip(found.names, found.scores, found.boxes, spreads, strict=True):
+            rows.append({"name": name, "score": score, "box": list(zip(box, spread, strict=True))})
+    details = None
+    if found and curves:
+        shown = (
+            each[: len(found)].astype(np.float64).round(4).tolist()
+            for each in (curves.deviations, curves.probabilities)
+        )
+        details = dict(zip(("deviations", "probabilities"), shown, strict=True)) | {"names": curves.names}
+    return {"content": content, "figure": _figure(content), "rows": rows, "curves": details}
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(loader=jinja2.PackageLoader("davnet.views"), autoescape=True)
+
+
+def _figure(content: Content) -> Figure:
+    names = content.scene.names if not content.found else ()
+    captions = [(box, plain(name), LABELLED) for box, name in zip(content.scene.boxes, names, strict=False)]
+    if content.found:
+        scored = zip(content.found.boxes, content.found.names, content.found.scores, strict=True)
+        captions += [(box, f"{plain(name)} {score:.2f}", DETECTED) for box, name, score in scored]
+    annotations = [
+        dict(zip("xyz", (box[:3] - content.origin + [0, 0, box[5] / 2]).tolist(), strict=True))
+        | {"text": text, "showarrow": False, "yshift": 10, "font": {"color": colour}, "bgcolor": "#ffffffd0"}
+        for box, text, colour in captions[:_MOST_CAPTIONS]
+    ]
+    axes = {
+        f"{axis}axis": {"title": {"text": f"{axis} - {shift:,.0f}" if shift else axis}, "showspikes": False}
+        for axis, shift in zip("xyz", content.origin, strict=True)
+    }
+    camera = {"eye": {"x": 0, "y": -1.7, "z": 1.3}}
+    layout = {
+        "scene": {"aspectmode": "data", "annotations": annotations, "camera": camera, "dragmode": "turntable", **axes},
+        "margin": dict.fromkeys("lrtb", 0),
+        "showlegend": True,
+        "legend": {"x": 0, "y": 1, "itemsizing": "constant", "bgcolor": "#ffffffd0"},
+    }
+    return {"data": list(_traces(content)), "layout": layout}
+
+
+def _traces(content: Content) -> Iterator[Figure]:
+    cloud, scene, found = content.cloud, content.scene, content.found
+
+    def trace(name: str, xyz: Floats, shown: bool = True, **style: Any) -> Figure:
+        columns = dict(zip("xyz", map(_packed, (xyz - content.origin).T), strict=True))
+        return (
+            {"type": "scatter3d", "name": name, "visible": shown or "legendonly", "hoverinfo": "skip"} | columns | style
+        )
+
+    def lines(name: str, pairs: Floats, colour: str, width: int, shown: bool = True) -> Figure:
+        broken = np.concatenate([pairs, np.full((len(pairs), 1, 3), np.nan)], axis=1).reshape(-1, 3)
+        return trace(name, broken, shown, mode="lines", line={"color": colour, "width": width}, legendgroup=name)
+
+    def hovers(name: str, boxes: Floats, texts: Sequence[str], colour: str) -> Figure:
+        text = [plain(each) for each in texts]
+        style = {"marker": {"size": 3, "color": colour}, "hoverinfo": "text", "hovertext": text, "showlegend": False}
+        return trace(name, boxes[:, :3], True, mode="markers", legendgroup=name, **style)
+
+    shade: Figure = {"color": _packed(cloud.xyz[:, 2] - content.origin[2]), "colorscale": "Cividis"}
+    if cloud.colour is not None:
+        shade = {"color": [f"#{row.tobytes().hex()}" for row in (255 * cloud.colour).round().astype(np.uint8)]}
+    yield trace("points", cloud.xyz, mode="markers", marker={"size": 1.5} | shade)
+    if scene.names:
+        yield lines("labels", segments(scene.boxes), LABELLED, 4)
+        yield hovers("labels", scene.boxes, scene.names, LABELLED)
+    if found:
+        yield lines("detections", segments(found.boxes), DETECTED, 4)
+        texts = [
+            f"{i + 1}. {name} {score:.2f}"
+            for i, (name, score) in enumerate(zip(found.names, found.scores, strict=True))
+        ]
+        yield hovers("detections", found.boxes, texts, DETECTED)
+    if found and found.uncertainty is not None:
+        # A face is as unsure as its centre and half of its size together.
+        faces = np.hypot(found.uncertainty[:, :3], found.uncertainty[:, 3:6] / 2)
+        widened = found.boxes + np.pad(2 * faces, ((0, 0), (3, 1)))
+        yield lines("boxes plus their uncertainty", segments(widened), "#f4a582", 2, shown=False)
+    if content.votes is not None:
+        yield lines("votes", content.votes, VOTES, 1, shown=False)
+        marker = {"size": 2, "color": VOTES}
+        yield trace(
+            "votes", content.votes[:, 1], False, mode="markers", marker=marker, legendgroup="votes", showlegend=False
+        )
+    for i, (name, points) in enumerate(content.kept.items()):
+        marker = {"size": 2.5 + i / 2, "color": _SAMPLER_COLOURS[i % len(_SAMPLER_COLOURS)]}
+        yield trace(plain(name), points, False, mode="markers", marker=marker)
+
+
+def _packed(values: ArrayLike) -> dict[str, str]:
+    return {"dtype": "f4", "bdata": base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()}
