@@ -1,4 +1,5 @@
 import math
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -74,6 +75,57 @@ def test_clockwise_headings_become_counter_clockwise(convert):
     torch.testing.assert_close(yaw, torch.full_like(yaw, -math.radians(67.5)))
 
 
+class Logs:
+    """Like mmengine's, which are pickled beside the weights."""
+
+    loaded = False
+
+    def __setstate__(self, state):
+        Logs.loaded = True
+
+    def __getstate__(self):
+        return {"losses": np.ones(3)}
+
+
+def in_mmdet3d_names(official, before_0_6=False):
+    weights = {}
+    for name, tensor in official.items():
+        for pattern, theirs in (
+            (r"backbone_net\.sa(\d)\.mlp_module", "backbone.SA_modules.{}.mlps.0"),
+            (r"backbone_net\.fp(\d)\.mlp", "backbone.FP_modules.{}.mlps"),
+            (r"vgen\.(?=\w+([12]))", "bbox_head.vote_module.vote_conv.{}."),
+            (r"pnet\.(?=(?:conv|bn)([12]))", "bbox_head.conv_pred." + "shared_convs.layer" * (not before_0_6) + "{}."),
+        ):
+            if match := re.match(pattern, name):
+                name = theirs.format(int(match[1]) - 1) + re.sub(r"^(conv|bn)\d", r"\1", name[match.end() :])
+        name = name.replace("bn.bn", "bn").replace("vgen.conv3", "bbox_head.vote_module.conv_out")
+        name = name.replace("pnet.vote_aggregation.mlp_module", "bbox_head.vote_aggregation.mlps.0")
+        if not name.startswith("pnet.conv3") or before_0_6:
+            weights[name.replace("pnet.conv3", "bbox_head.conv_pred.conv_out")] = tensor
+        else:
+            weights[name.replace("pnet.conv3", "bbox_head.conv_pred.conv_cls")] = torch.cat([tensor[:2], tensor[-10:]])
+            weights[name.replace("pnet.conv3", "bbox_head.conv_pred.conv_reg")] = tensor[2:-10]
+    return weights
+
+
+@pytest.mark.filterwarnings("ignore:.*taken as clockwise")
+@pytest.mark.parametrize(("version", "sense"), [("0.5.0", 1), ("0.17.1", 1), ("1.4.0", -1), (None, -1)])
+def test_mmdet3d_weights_give_the_official_boxes_with_their_own_sense_of_heading(convert, tmp_path, version, sense):
+    official = official_weights()
+    meta = {"mmdet3d_version": version} if version else {}
+    torch.save(
+        {"meta": meta, "logs": Logs(), "state_dict": in_mmdet3d_names(official, version == "0.5.0")}, tmp_path / "m"
+    )
+    points = torch.rand(1, 2048, 4)
+    expected = convert(official).infer(points).proposals
+    found = convert_votenet(tmp_path / "m", davnet.recipes.get("votenet-sunrgbd").model).infer(points).proposals
+    torch.testing.assert_close(found.boxes[..., :6], expected.boxes[..., :6])
+    torch.testing.assert_close(wrap_angle(sense * found.boxes[..., 6] - expected.boxes[..., 6]), torch.zeros(1, 256))
+    torch.testing.assert_close(found.class_probabilities, expected.class_probabilities)
+    torch.testing.assert_close(found.confidence, expected.confidence)
+    assert not Logs.loaded
+
+
 def test_checkpoints_from_before_batches_were_counted_convert(convert):
     weights = {name: tensor for name, tensor in official_weights().items() if "num_batches_tracked" not in name}
     assert torch.equal(convert(weights).voting.output.bias, weights["vgen.conv3.bias"])
@@ -97,13 +149,13 @@ def test_a_foreign_weight_is_named(convert):
 
 
 def test_objects_other_than_weights_are_not_unpickled(convert):
-    with pytest.raises(davnet.InputError, match="Fraction"):
+    with pytest.raises(davnet.InputError, match=r"vgen\.conv3\.bias is not a tensor"):
         convert(official_weights() | {"vgen.conv3.bias": Fraction(1, 2)})
 
 
 def test_files_that_are_no_checkpoint_are_refused(tmp_path):
     (tmp_path / "text").write_text("not a checkpoint")
-    torch.save({"state_dict": {}}, tmp_path / "other")
+    torch.save({"weights": {}}, tmp_path / "other")
     torch.save({"model_state_dict": {}}, tmp_path / "empty")
     reasons = {"missing": "no such file", "text": "cannot be read", "other": "has no", "empty": "does not fit"}
     for name, reason in reasons.items():

@@ -97,6 +97,7 @@ def test_a_wheel_builds_without_a_compiler_and_runs_on_the_references(tmp_path):
         wheel.extractall(installed)
     assert not list(installed.rglob(f"{EXTENSION}*"))
     assert (installed / "davnet/py.typed").exists()
+    assert (installed / "davnet/views/templates/page.html").exists()
     assert (installed / "davnet/csrc/geometry.h").exists()
     assert (installed / "davnet/csrc/cuda/sampling.cu").exists()
 

@@ -80,12 +80,13 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     notes = [*_empty_boxes(read, held), *frame_notes(read, scan_format)]
     if bare := sum(not scene.names for scene in read):
         notes.append(f"{bare} of {len(read)} scans have no boxes, and are learned as background")
+    suspicion = likely_mistake(boxes, measured)
+    convincing = suspicion is not None and suspicion.evidence >= _CONVINCING
     if read and bare == len(read):
         faults.append(f"none of the {len(read)} scenes has a box, so there is nothing to learn")
-    elif len(misplaced) > (len(read) - bare) / 2:
+    elif len(misplaced) > (len(read) - bare) / 2 and not convincing:
         faults.append(f"in {len(misplaced)} scans no box holds a point: {max(misplaced, key=misplaced.count)}")
-    elif suspicion := likely_mistake(boxes, measured):
-        convincing = suspicion.evidence >= _CONVINCING
+    elif suspicion:
         opening = (
             "the labels do not fit their points. Most likely" if convincing else "there are few boxes, but perhaps"
         )

@@ -52,7 +52,9 @@ def tiles(cloud: PointCloud, width: float, margin: float) -> Iterator[tuple[Poin
     step = max(width - 2 * margin, 2 * margin)
     keys, start = _keys(cloud.xyz, step)
     order = np.argsort(keys, kind="stable")
-    distinct, firsts = np.unique(keys[order], return_index=True)
+    keys.sort()
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    distinct = keys[firsts]
     cells = {
         divmod(key, _KEYS_A_ROW): rows for key, rows in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=True)
     }

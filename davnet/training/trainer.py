@@ -82,10 +82,10 @@ def train(
         if stored:
             recipe = resumed_recipe(recipe, scenes, changes, stored)
         else:
-            if check:
-                team.on_first(lambda: run_data.check(progress))
             recipe = new_recipe(recipe, scenes, changes, team.size * team.on_gpu, start.config if start else None)
         check_labels(recipe.model.task, scenes)
+        if check and not stored:
+            team.on_first(lambda: run_data.check(progress))
         torch.manual_seed(recipe.seed)
         detector = recipe.model.build()
         if compile and not detector.backbone.static_shapes:

@@ -21,7 +21,7 @@ def test_a_pretrained_checkpoint_becomes_a_model_file(davnet_command, real_data,
 def test_a_file_that_is_no_checkpoint_is_named(davnet_command):
     torch.save({"weights": {}}, "other.tar")
     text = davnet_command("convert", "other.tar", "--recipe", "votenet-sunrgbd", "--out", "model", fails=True)
-    assert "other.tar: cannot be read as an official VoteNet checkpoint" in text
+    assert "other.tar: cannot be read as a VoteNet checkpoint" in text
     assert not Path("model").exists()
 
 

@@ -58,3 +58,43 @@ def test_two_scans_of_one_name_are_refused(davnet_command, model_file, scan):
 def test_a_file_that_is_no_model_is_named(davnet_command, model_file, scan):
     text = davnet_command("predict", model_file.with_name("checkpoint.pt"), scan, "--out", ".", fails=True)
     assert "checkpoint.pt: cannot be read as a davnet model" in text
+
+
+def test_a_folder_gives_json_with_each_boxs_uncertainty(davnet_command, model_file, data_folder, scan):
+    davnet_command("predict", model_file, data_folder, "--out", "found", "--format", "json")
+    assert len(list(Path("found").iterdir())) == 5
+    saved, expected = read_detections("found/val000000.json"), davnet.load(model_file).predict(scan)
+    assert (saved.boxes.tolist(), saved.uncertainty.tolist()) == (
+        expected.boxes.tolist(),
+        expected.uncertainty.tolist(),
+    )
+    assert "mAP" in davnet_command("eval", "--predictions", "found", "--data", data_folder)
+
+
+def test_labelcloud_files_can_be_trained_on_and_their_corrections_are_kept(davnet_command, model_file, scan):
+    Path("new/pointclouds").mkdir(parents=True)
+    shutil.copy(scan, "new/pointclouds/a.npy")
+    command = "predict", model_file, "new", "--out", "new/labels", "--format", "labelcloud", "--min-score", 0.1
+    davnet_command(*command)
+    expected = davnet.load(model_file).predict(scan).above(0.1)
+    (scene,) = davnet.data.read_dataset("new")
+    assert list(scene.names) == expected.names != []
+    np.testing.assert_allclose(scene.boxes, expected.boxes, atol=1e-9)
+
+    corrected = Path("new/labels/a.json").read_text().replace("chair", "stool")
+    Path("new/labels/a.json").write_text(corrected)
+    assert "kept" in davnet_command(*command)
+    assert Path("new/labels/a.json").read_text() == corrected
+
+
+def test_a_text_scan_is_never_overwritten_by_its_result(davnet_command, model_file):
+    Path("scan.txt").write_text("")
+    assert "choose another --out" in davnet_command("predict", model_file, "scan.txt", "--out", ".", fails=True)
+
+
+def test_a_scan_in_millimetres_names_the_unit_and_its_option(davnet_command, model_file, scan):
+    np.save("mm.npy", 1000 * np.load(scan))
+    assert "millimetres, pass --unit mm" in davnet_command("predict", model_file, "mm.npy", "--out", ".", fails=True)
+    davnet_command("predict", model_file, "mm.npy", "--out", ".", "--unit", "mm")
+    expected = davnet.load(model_file).predict(scan).boxes * ([1000] * 6 + [1])
+    np.testing.assert_allclose(read_detections("mm.txt").boxes, expected, atol=0.01)

@@ -38,7 +38,7 @@ def test_options_and_settings_change_a_recipe_file(train_tiny):
     assert "step 2 of 2: loss" in text
     changes = {"schedule.learning_rate": 0.002, "schedule.batch_size": 3, "augmentation.scale": (1, 1.5)}
     expected = tiny_recipe(steps=2).replace(changes | {"model.refiner": None}, name="mine", seed=7)
-    assert Recipe.from_file("run/recipe.json") == expected
+    assert Recipe.from_file("run/recipe.json").replace({"model.preprocessing.scene_width": None}) == expected
 
 
 @pytest.mark.parametrize(

@@ -70,5 +70,5 @@ def test_a_training_step_learns_votes_from_instances(root, tmp_path):
     recipe = tiny_recipe(scannet.TASK, steps=1).replace({"model.preprocessing.colour": True})
     with pytest.warns(UserWarning, match="no boxes.*cabinet, bed, sofa"):
         davnet.train(recipe, root, tmp_path / "run", progress=False)
-    logged = json.loads((tmp_path / "run" / "metrics.jsonl").read_text())
+    logged = json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[0])
     assert 0 < logged["vote"] < logged["loss"] < np.inf

@@ -82,7 +82,7 @@ def test_lidar_scans_are_turned_less_if_their_objects_lie_along_one_line(yaws, r
     assert (moves.rotation, moves.flip_y, moves.flip_x) == (rotation, flip_y, not flip_y)
 
 
-@pytest.mark.parametrize(("brightest", "used"), [(1, True), (0, False), (255, False)])
-def test_a_lidars_intensity_is_used_if_it_is_a_reflectance(brightest, used):
+@pytest.mark.parametrize(("brightest", "used"), [(1, True), (0, False), (255, True)])
+def test_a_lidars_intensity_is_used_if_it_varies(brightest, used):
     scan = np.random.default_rng(0).random((5000, 4)) * [50, 50, 3, brightest]
     assert auto([(scan, [(20, 3, 1, 4, 2, 1.5)])]).model.preprocessing.intensity == used

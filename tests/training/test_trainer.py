@@ -44,7 +44,9 @@ def test_the_saved_model_is_the_returned_one(run):
 
 
 def test_the_resolved_recipe_is_saved(run):
-    assert Recipe.from_file(run[0] / "recipe.json") == tiny_recipe(steps=STEPS).replace(seed=3)
+    saved = Recipe.from_file(run[0] / "recipe.json")
+    assert saved.model.preprocessing.scene_width == pytest.approx(2.5, abs=0.4)
+    assert saved.replace({"model.preprocessing.scene_width": None}) == tiny_recipe(steps=STEPS).replace(seed=3)
 
 
 def test_the_log_and_tensorboard_hold_the_same_losses_up_to_the_last_step(run):

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from davnet import InputError, Task
+from davnet import InputError, Scene, Task
 from davnet.data import sunrgbd
-from davnet.training.transfer import initialise
+from davnet.training.transfer import initialise, read_start
 from tests.tiny import TASK, tiny_model
-from tests.training.runs import same_weights, train
+from tests.training.runs import same_weights, scenes, train
 
 
 def differing_layers(first, second):
@@ -32,7 +32,7 @@ def test_ten_class_weights_start_a_two_class_run_which_keeps_its_own_sizes(tmp_p
 def test_class_layers_of_the_same_shape_are_reset_when_the_classes_differ():
     source, detector = tiny_model(Task(classes=TASK.classes[::-1])).build(), tiny_model().build()
     with pytest.warns(UserWarning, match=r"head\.class_output"):
-        initialise(detector, source)
+        initialise(detector, read_start(source))
     assert differing_layers(detector, source) == {"head.class_output"}
 
 
@@ -40,7 +40,7 @@ def test_class_layers_of_the_same_shape_are_reset_when_the_classes_differ():
 @pytest.mark.parametrize("name", ["model.safetensors", "checkpoint.pt"])
 def test_a_like_model_or_checkpoint_is_copied_whole(tmp_path, name):
     source, detector = train(tmp_path, steps=1), tiny_model().build()
-    initialise(detector, tmp_path / name)
+    initialise(detector, read_start(tmp_path / name))
     assert same_weights(detector, source)
 
 
@@ -48,3 +48,13 @@ def test_a_missing_initial_model_leaves_the_folder_free(tmp_path):
     with pytest.raises(InputError, match=r"absent\.safetensors: no such file"):
         train(tmp_path, init=tmp_path / "absent.safetensors")
     train(tmp_path, steps=1)
+
+
+@pytest.mark.parametrize(("scale", "radius"), [(1, 0.4), (0.1, 0.04)])
+def test_auto_keeps_the_initial_models_layers_and_takes_the_new_classes(tmp_path, scale, radius):
+    source = tiny_model().build()
+    data = [Scene(each.scan * scale, each.boxes * scale, ["cup", "cup"]) for each in scenes()]
+    with pytest.warns(UserWarning, match=r"no fitting weights for: head\.class_output$"):
+        detector = train(tmp_path, "auto", data, init=source, steps=1, overrides={"model.task.oriented": True})
+    assert detector.config.task.names == ("cup",)
+    assert detector.config.backbone.stages[0].radius == pytest.approx(radius)

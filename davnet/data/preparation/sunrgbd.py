@@ -66,7 +66,7 @@ def _boxes(objects: Any) -> NDArray[np.float64]:
         for each in _listed(objects)
         if isinstance(each["classname"], str) and each["classname"] in names and np.all(each["coeffs"])
     ]
-    return np.reshape(np.array(rows, np.float64), (-1, 8)) / np.array([*sunrgbd.FROM_STORED, 1.0])
+    return np.asarray(np.reshape(rows, (-1, 8)) / [*sunrgbd.FROM_STORED, 1])
 
 
 def _arrays(depth: Path, image: Path, intrinsics: Any, tilt: Any, boxes: NDArray[Any]) -> list[NDArray[Any]]:

@@ -1,6 +1,6 @@
 """What the distributions say about each box, in metres and radians."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -31,7 +31,9 @@ class Spread:
         offsets, probabilities = distributions.expectation(), distributions.probabilities()
         count = offsets.shape[2]
         steps = _STEP * pad(torch.eye(count, 7, device=offsets.device), (0, 0, 0, 1))  # The last row changes nothing.
-        boxes = code.decode(pad(offsets, (0, 7 - count)) + steps[:, None, None], proposals)
+        # At the origin, where rounding does not swamp the steps.
+        centred = replace(proposals, boxes=pad(proposals.boxes[..., 3:], (3, 0)), anchors=0 * proposals.anchors)
+        boxes = code.decode(pad(offsets, (0, 7 - count)) + steps[:, None, None], centred)
         moves = (boxes[:-1] - boxes[-1]).movedim(0, 2)
         slopes = torch.cat([moves[..., :6], wrap_angle(moves[..., 6:])], dim=-1) / _STEP  # (B, P, V, 7)
         apart = distributions.positions - offsets[..., None]

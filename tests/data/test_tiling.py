@@ -1,0 +1,93 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import davnet
+from davnet import InputError, PointCloud, Scene
+from davnet.data.tiling import random_square, tiles
+from tests.tiny import tiny_model
+
+SPACING = 2.35
+"""Of the crates, in metres. It is out of step with the tiles, so they meet the seams at every offset."""
+
+
+def hall(points, width=60, corner=(0, 0, 0)):
+    """A floor with cubes of 0.6 m on a grid, and their centres."""
+    rng, side = np.random.default_rng(0), np.arange(1, width // SPACING) * SPACING
+    centres = np.stack(np.meshgrid(side, side, [0.5]), axis=-1).reshape(-1, 3)
+    crates = centres[rng.integers(len(centres), size=points // 2)] + rng.uniform(-0.3, 0.3, (points // 2, 3))
+    return np.vstack([crates, rng.random((points // 2, 3)) * [width, width, 0]]) + corner, centres + corner
+
+
+@pytest.fixture
+def crate_finder():
+    """Puts a box around what it sees of each crate, so that a crate which a tile cuts gets a wrong one."""
+    detector = (
+        tiny_model().replace({"preprocessing.scene_width": 6, "preprocessing.points": 2048, "refiner": None}).build()
+    )
+
+    def decode(output):
+        xyz, found = output.points.xyz[0], output.proposals
+        raised = xyz[xyz[:, 2] > xyz[:, 2].min() + 0.1]
+        boxes, confidence = torch.zeros_like(found.boxes), torch.zeros_like(found.confidence)
+        for row in range(32):
+            if len(raised):
+                own = (raised - raised[0]).abs().amax(dim=1) < 0.7
+                low, high = raised[own].aminmax(dim=0)
+                boxes[0, row, :6], confidence[0, row], raised = (
+                    torch.cat([(low + high) / 2, high - low]),
+                    0.9,
+                    raised[~own],
+                )
+        return replace(found, boxes=boxes, confidence=confidence)
+
+    detector.decode = decode
+    return detector
+
+
+def test_each_object_in_a_large_hall_is_found_once_in_bounded_memory(crate_finder):
+    xyz, centres = hall(5_000_000, corner=(512_000, 5_400_000, 300))
+    tracemalloc.start()
+    found = crate_finder.predict(xyz)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    distances = np.linalg.norm(found.boxes[:, None, :3] - centres, axis=2)
+    assert sorted(distances.argmin(axis=1)) == list(range(len(centres)))
+    assert distances.min(axis=1).max() < 0.05
+    assert peak < 2 * xyz.nbytes
+
+
+def test_tiling_can_be_turned_off_and_scoring_tiles_too(crate_finder):
+    xyz, centres = hall(200_000, width=20)
+    assert len(crate_finder.predict(xyz, tile=False)) <= 32 < len(centres)
+    (scored,) = davnet.evaluation.detect_scenes(crate_finder, [Scene(xyz)])
+    np.testing.assert_array_equal(scored.boxes, crate_finder.predict(xyz).boxes)
+
+
+def test_every_place_that_holds_points_has_a_tile_that_answers_for_it():
+    xyz = np.vstack([hall(20_000, width=30)[0], [[1e7, -1e9, 0]]])
+    answered = np.zeros(len(xyz), bool)
+    for part, (low, high) in tiles(PointCloud(xyz), 6, 1):
+        assert np.ptp(part.xyz[:, :2], axis=0).max() <= 6
+        answered |= ((low <= xyz[:, :2]) & (xyz[:, :2] <= high)).all(axis=1)
+    assert answered[:-1].all()
+
+
+@pytest.mark.parametrize(("factor", "read_in", "advice"), [(1000, "m", "mm"), (100, "m", "cm"), (1, "mm", "m")])
+def test_a_scan_in_another_unit_names_it(crate_finder, rooms, factor, read_in, advice):
+    with pytest.raises(InputError, match=f"pass --unit {advice} "):
+        crate_finder.predict(factor * rooms[0].scan.xyz, unit=read_in)
+
+
+def test_auto_trains_on_squares_of_a_large_scan_with_their_own_boxes(tmp_path):
+    xyz, centres = hall(400_000, width=40)
+    scene = Scene(PointCloud(xyz), np.hstack([centres, np.full_like(centres, 0.6)]))
+    part, cloud = random_square(scene, scene.scan, 8, np.random.default_rng(0))
+    assert 7 < np.ptp(cloud.xyz[:, :2], axis=0).max() <= 8
+    assert 4 <= len(part.boxes) <= 16
+    assert (np.abs(part.boxes[:, :2] - cloud.xyz[:, :2].mean(axis=0)) < 5).all()
+    detector = davnet.train("auto", [scene], tmp_path, steps=1, progress=False)
+    assert 6 < detector.config.preprocessing.scene_width < 10

@@ -1,0 +1,84 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import davnet
+from davnet import InputError, ScanFormat, Scene
+from davnet.data import write_folder, write_labels
+from davnet.data.splitting import split_scenes
+from tests.tiny import tiny_model
+from tests.training.runs import same_weights, scenes, train
+
+
+@pytest.fixture
+def undivided(tmp_path):
+    write_folder(tmp_path / "data", {"scan": scenes(10)})
+    shutil.rmtree(tmp_path / "data/ImageSets")
+    return tmp_path / "data"
+
+
+def test_an_undivided_folder_is_split_alike_in_every_run_and_scored_on_what_was_set_aside(undivided, tmp_path):
+    detector = train(tmp_path / "a", data=undivided)
+    train(tmp_path / "b", data=undivided, seed=1)
+    val, again, trained = (
+        (tmp_path / each).read_text().split() for each in ("a/split/val.txt", "b/split/val.txt", "a/split/train.txt")
+    )
+    assert (val, len(val), len({*val, *trained})) == (again, 2, 10)
+    assert "scan0" not in detector.config.model_dump_json()
+
+    write_labels(undivided / "labels/later.txt", np.ones((1, 7)), ["chair"])
+    assert [scene.id for scene in davnet.evaluation.scenes_for(detector, undivided, "val")] == val
+    assert davnet.evaluate(detector, undivided).boxes == {"chair": 2, "table": 2}
+
+
+def test_a_class_with_one_box_stays_in_train():
+    data = [Scene([], [[0, 0, 0, 1, 1, 1]], ["common" if i == 0 or i > 16 else f"rare{i}"], str(i)) for i in range(20)]
+    assert [scene.names for scene in split_scenes(data)[1]] == [("common",)] * 2
+
+
+def test_a_scan_without_labels_is_left_out_of_an_undivided_folder(undivided):
+    (undivided / "labels/scan000003.txt").unlink()
+    with pytest.warns(UserWarning, match=r"1 scans have no label file.*scan000003\.npy"):
+        assert len(davnet.data.read_dataset(undivided)) == 9
+
+
+@pytest.mark.parametrize(("names", "splits"), [(("Train", "valid"), 10), (("monday", "tuesday"), 20)])
+def test_folders_of_data_sets_are_splits_or_recordings(undivided, tmp_path, names, splits):
+    for name in names:
+        shutil.copytree(undivided, tmp_path / "all" / name)
+    assert len({scene.id for scene in davnet.data.read_dataset(tmp_path / "all", "val")}) == splits
+
+
+def test_files_in_another_frame_train_the_same_model_which_answers_in_their_frame(tmp_path):
+    theirs = ScanFormat(unit="mm", up="y")
+    data = [
+        (1000 * each.scan[:, [0, 2, 1]] * [1, 1, -1], theirs.their_boxes(each.boxes), each.names) for each in scenes()
+    ]
+    assert data[0][1][0, 3:6].tolist() == [500, 900, 500]
+    detector, plain = train(tmp_path / "a", data=data, scan_format=theirs, steps=1), train(tmp_path / "b", steps=1)
+    assert same_weights(detector, plain)
+    found, expected = davnet.load(tmp_path / "a/model.safetensors").predict(data[0][0]), plain.predict(scenes()[0].scan)
+    assert len(found) > 0
+    np.testing.assert_allclose(theirs.our_boxes(found.boxes), expected.boxes, atol=1e-6)
+    np.testing.assert_allclose(found.uncertainty[:, 1], 1000 * expected.uncertainty[:, 2], rtol=1e-4)
+    with pytest.raises(InputError, match="--unit mm"):
+        train(tmp_path / "c", data=data)
+
+
+def test_colour_gives_the_same_result_at_either_depth_and_its_absence_an_error():
+    detector = tiny_model().replace({"preprocessing.colour": True}).build()
+    xyz, colour = scenes()[0].scan, np.random.default_rng(0).integers(256, size=(400, 3))
+    bytewise, shares = (detector.predict(np.hstack([xyz, each])) for each in (colour, colour / 255))
+    assert len(shares) > 0
+    np.testing.assert_allclose(bytewise.boxes, shares.boxes, atol=1e-5)
+    with pytest.raises(InputError, match="needs colour"):
+        detector.predict(xyz)
+
+
+def test_intensity_is_scaled_by_the_training_scans_and_another_range_is_refused(tmp_path):
+    data = [(np.column_stack([each.scan, np.linspace(0, 255, 400)]), each.boxes, each.names) for each in scenes()]
+    detector = train(tmp_path, data=data, overrides={"model.preprocessing.intensity": True})
+    assert detector.config.preprocessing.intensity_range == pytest.approx((0, 255), abs=3)
+    with pytest.raises(InputError, match="intensity runs from 0 to 65535"):
+        detector.predict(data[0][0] * [1, 1, 1, 257])
