@@ -68,7 +68,7 @@ def _figure(content: Content) -> Figure:
         f"{axis}axis": {"title": {"text": f"{axis} - {shift:,.0f}" if shift else axis}, "showspikes": False}
         for axis, shift in zip("xyz", content.origin, strict=True)
     }
-    camera = {"eye": {"x": 0, "y": -1.7, "z": 1.3}}
+    camera = {"eye": {"x": 0, "y": -1.9, "z": 1.5}}
     layout = {
         "scene": {"aspectmode": "data", "annotations": annotations, "camera": camera, "dragmode": "turntable", **axes},
         "margin": dict.fromkeys("lrtb", 0),

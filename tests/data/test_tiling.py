@@ -8,6 +8,7 @@ import torch
 import davnet
 from davnet import InputError, PointCloud, Scene
 from davnet.data.tiling import random_square, tiles
+from davnet.evaluation import detect_scenes
 from tests.tiny import tiny_model
 
 SPACING = 2.35
@@ -63,7 +64,7 @@ def test_each_object_in_a_large_hall_is_found_once_in_bounded_memory(crate_finde
 def test_tiling_can_be_turned_off_and_scoring_tiles_too(crate_finder):
     xyz, centres = hall(200_000, width=20)
     assert len(crate_finder.predict(xyz, tile=False)) <= 32 < len(centres)
-    (scored,) = davnet.evaluation.detect_scenes(crate_finder, [Scene(xyz)])
+    (scored,) = detect_scenes(crate_finder, [Scene(xyz)])
     np.testing.assert_array_equal(scored.boxes, crate_finder.predict(xyz).boxes)
 
 

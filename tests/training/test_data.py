@@ -7,6 +7,7 @@ import davnet
 from davnet import InputError, ScanFormat, Scene
 from davnet.data import write_folder, write_labels
 from davnet.data.splitting import split_scenes
+from davnet.evaluation import scenes_for
 from tests.tiny import tiny_model
 from tests.training.runs import same_weights, scenes, train
 
@@ -28,7 +29,7 @@ def test_an_undivided_folder_is_split_alike_in_every_run_and_scored_on_what_was_
     assert "scan0" not in detector.config.model_dump_json()
 
     write_labels(undivided / "labels/later.txt", np.ones((1, 7)), ["chair"])
-    assert [scene.id for scene in davnet.evaluation.scenes_for(detector, undivided, "val")] == val
+    assert [scene.id for scene in scenes_for(detector, undivided, "val")] == val
     assert davnet.evaluate(detector, undivided).boxes == {"chair": 2, "table": 2}
 
 
