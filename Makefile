@@ -28,7 +28,7 @@ DOWNLOAD := $(PYTHON) -m pip download -q -d .gpu/wheels --only-binary :all: --py
 
 gpu-wheels:
 	rm -rf .gpu/wheels .gpu/site
-	$(DOWNLOAD) lightning-utilities plotly pydantic pytest pyyaml rich safetensors shapely tensorboardX trimesh typer
+	$(DOWNLOAD) lightning-utilities plotly pydantic pytest pyyaml rich safetensors shapely tensorboardX typer
 	$(DOWNLOAD) --no-deps lightning-fabric torch-fps torch-quickfps
 
 gpu-check:

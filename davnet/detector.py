@@ -17,6 +17,7 @@ from davnet.candidates import Candidates
 from davnet.config import Config
 from davnet.data import read_points
 from davnet.data.preprocessing import PreprocessingConfig, Sample
+from davnet.data.splitting import SplitRecord
 from davnet.devices import choose_device
 from davnet.files import PathLike, reading
 from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
@@ -47,8 +48,8 @@ class DetectorConfig(Config):
     """What scoring uses in its place, where a benchmark prescribes it."""
     scan_format: ScanFormat = STANDARD
     """That of the training files, and so the default for files and arrays to come."""
-    held_out: tuple[str, ...] = ()
-    """Digests of the scenes that training set aside, if the data had no split."""
+    split: SplitRecord | None = None
+    """How training divided the data, if that had no split."""
 
     def build(self) -> "Detector":
         return Detector(self)

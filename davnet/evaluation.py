@@ -7,7 +7,6 @@ from davnet.data import DataSource, as_scenes, read_points
 from davnet.data.datasets import is_undivided
 from davnet.data.loading import load_each
 from davnet.data.preprocessing import Preprocessing, Sample
-from davnet.data.splitting import held_out
 from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.metrics import Scores, score
@@ -33,11 +32,11 @@ def evaluate(
 def scenes_for(detector: Detector, data: DataSource, split: str, scan_format: ScanFormat | None = None) -> list[Scene]:
     """Files are read as the detector's training read them. If it split this folder, ``split`` means its own."""
     scenes = as_scenes(data, split, scan_format or detector.config.scan_format)
-    aside = held_out(scenes, detector.config.held_out) if is_undivided(data) else []
-    ids = {scene.id for scene in aside}
-    if aside and split.lower() in ("train", "val"):
-        return [scene for scene in scenes if (scene.id in ids) == (split.lower() == "val")]
-    return scenes
+    record = detector.config.split if is_undivided(data) else None
+    parts = dict(zip(("train", "val"), record.divide(scenes), strict=True)) if record else {}
+    if any(parts.values()) and parts.get(split.lower()) == []:
+        raise InputError(f"{data}: the scenes that this model's training put in {split} are no longer there")
+    return parts.get(split.lower()) or scenes
 
 
 def detect_scenes(

@@ -9,10 +9,13 @@ from davnet.data.kitti.objects import is_result_file
 from davnet.data.labels import SUFFIXES
 from davnet.data.listing import files_by_id
 from davnet.errors import InputError
+from davnet.files import read_json, write_json
 from davnet.metrics import Scores, indoor_scores, kitti_scores
 from davnet.metrics.kitti import kitti_frames
 from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Detections, Scene
+
+_SCENES = ".scenes"
 
 
 def save_results(
@@ -24,6 +27,17 @@ def save_results(
             scene.camera.results(found).write(folder / f"{scene.id}.txt")
         else:
             write_detections(folder / f"{scene.id}.txt", scan_format.their_detections(found))
+
+
+def list_scenes(folder: Path, scenes: Sequence[Scene]) -> None:
+    """For results on part of a set that has no split to say which part."""
+    write_json(folder / _SCENES, [scene.id for scene in scenes])
+
+
+def saved_scenes(folder: Path, scenes: Sequence[Scene]) -> list[Scene]:
+    """Those of ``scenes`` that `list_scenes` was given, or else all."""
+    saved = set(read_json(folder / _SCENES)) if (folder / _SCENES).exists() else set()
+    return [scene for scene in scenes if scene.id in saved] or list(scenes)
 
 
 def score_results(folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Scores:

@@ -22,9 +22,9 @@ _OTHER_NAMES = {
     "x": ("easting", "east"),
     "y": ("northing", "north"),
     "z": ("elevation", "height", "altitude"),
-    "red": ("r", "diffuse_red"),
-    "green": ("g", "diffuse_green"),
-    "blue": ("b", "diffuse_blue"),
+    "red": ("r", "rf", "diffuse_red"),
+    "green": ("g", "gf", "diffuse_green"),
+    "blue": ("b", "bf", "diffuse_blue"),
     "intensity": ("i", "scalar_intensity", "reflectance", "reflectivity"),
 }
 _MEANINGS = {other: name for name, others in _OTHER_NAMES.items() for other in others}

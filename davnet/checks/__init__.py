@@ -10,7 +10,7 @@ from davnet.data.datasets import dataset_splits, is_folder
 from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Scene
 
-__all__ = ["Findings", "check", "examine"]
+__all__ = ["Findings", "check", "examine", "overlap"]
 
 
 def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
@@ -26,12 +26,17 @@ def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
     findings.notes.extend(str(each.message) for each in caught)
     if root and splits and (unlabelled := folder.unlabelled(root)):
         findings.notes.append(unlabelled)
-    if shared := _shared_ids(parts.get("train", []), parts.get("val", [])):
-        findings.notes.append(f"{len(shared)} scans are in both train and val, which flatters scores: {shared[0]}, ...")
+    if message := overlap(parts.get("train", []), parts.get("val", [])):
+        findings.notes.append(message)
     return findings
 
 
-def _shared_ids(train: Sequence[Scene], val: Sequence[Scene]) -> list[str]:
-    """Splits in folders of their own may use the same ids for different scans."""
+def overlap(train: Sequence[Scene], val: Sequence[Scene]) -> str | None:
+    """A message if they share scans. Ids alone do not tell, since splits in folders of their own may reuse them."""
     labels = {scene.id: scene.boxes.tobytes() for scene in train}
-    return [scene.id for scene in val if scene.names and labels.get(scene.id) == scene.boxes.tobytes()]
+    shared = [scene.id for scene in val if scene.names and labels.get(scene.id) == scene.boxes.tobytes()]
+    return (
+        f"{len(shared)} scans, such as {shared[0]}, are in both train and val, which flatters scores"
+        if shared
+        else None
+    )

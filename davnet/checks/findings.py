@@ -87,11 +87,16 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     elif len(misplaced) > (len(read) - bare) / 2 and not convincing:
         faults.append(f"in {len(misplaced)} scans no box holds a point: {max(misplaced, key=misplaced.count)}")
     elif suspicion:
-        opening = (
-            "the labels do not fit their points. Most likely" if convincing else "there are few boxes, but perhaps"
-        )
+        opening = "the labels do not fit their points. Most likely" if convincing else "perhaps"
         (faults if convincing else notes).append(f"{opening} {suspicion.description}")
+    elif len(held) >= 10 and (held == 0).mean() > 0.08 and not _outline_objects(measured):
+        faults.append("many boxes are empty, and the rest outline nothing: the labels may belong to other scans")
     return Findings(points, _class_facts([name for scene in read for name in scene.names], boxes, held), faults, notes)
+
+
+def _outline_objects(measured: Sequence[Fit]) -> bool:
+    contrasts = [fit.contrast for fit in measured if not np.isnan(fit.contrast)]
+    return not contrasts or bool(np.mean(contrasts) > 0.1)
 
 
 def _class_facts(names: list[str], boxes: Floats, held: Integers) -> dict[str, ClassFacts]:

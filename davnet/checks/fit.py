@@ -32,7 +32,9 @@ def _raised(share: float) -> Callable[[Floats], Floats]:
 
 
 _DEGREES = Mistake("yaw is in degrees; multiply it by π/180", lambda boxes: boxes * [1, 1, 1, 1, 1, 1, math.pi / 180])
+_TIGHT = Mistake("the boxes are a little too tight", lambda boxes: boxes * [1, 1, 1, 1.2, 1.2, 1.2, 1])
 MISTAKES = (
+    _TIGHT,
     Mistake("the sizes are half sizes; double them", lambda boxes: boxes * [1, 1, 1, 2, 2, 2, 1]),
     Mistake("z is the bottom centre of the box; add half its height", _raised(0.5)),
     _DEGREES,
@@ -48,6 +50,8 @@ class Fit:
     """Of one box."""
 
     points: int
+    contrast: float
+    """From -1 to 1: how many more points lie just inside its faces than just outside. NaN if there are too few."""
     gains: Floats
     """For each of the `MISTAKES`, how much better it fits once mended. NaN if that tells nothing."""
 
@@ -70,7 +74,8 @@ class Fit:
         inside = (reach <= _SHELLS[1]).sum(axis=1)
         gains = np.where(inside[1:] < 0.7 * inside[0], gains.clip(max=0), gains)
         changed = ops.box_iou_3d(torch.tensor(variants[1:]), torch.tensor(variants[:1])).numpy()[:, 0] < 0.75
-        return cls(held, np.where(changed & (seen >= 20), gains, np.nan))
+        own = contrast[0] / (inner + outer)[0] if (inner + outer)[0] >= 20 else math.nan
+        return cls(held, own, np.where(changed & (seen >= 20), gains, np.nan))
 
 
 def fits(xyz: Floats, boxes: Floats) -> Iterator[Fit]:
@@ -104,7 +109,8 @@ def likely_mistake(boxes: Floats, measured: Sequence[Fit]) -> Suspicion | None:
             continue
         evidence = gains.sum() / math.sqrt(len(gains) * gains.var() + _CHANCE_GAIN**2)
         if gains.mean() > 0.15 and evidence > 1:
-            suspicions.append((gains.sum(), Suspicion(mistake.description, float(evidence))))
+            # Tight boxes gain from any change, and are no reason not to train.
+            suspicions.append((gains.sum(), Suspicion(mistake.description, float(evidence) * (mistake is not _TIGHT))))
     return max(suspicions)[1] if suspicions else None
 
 

@@ -29,9 +29,8 @@ def evaluate(
 ) -> None:
     """Print average precision for each class: by KITTI's metric for its layout."""
     from davnet.data.datasets import format_for, is_undivided
-    from davnet.data.splitting import held_out
     from davnet.evaluation import detect_scenes, scenes_for
-    from davnet.saved_results import save_results, score_results
+    from davnet.saved_results import list_scenes, save_results, saved_scenes, score_results
 
     import_plugins(plugins)
     if save is not None and (model is None or any(save.glob("*"))):
@@ -45,16 +44,20 @@ def evaluate(
         detections = detect_scenes(detector, scenes, batch_size=batch_size, workers=workers)
         if save is not None:
             save_results(save, scenes, detections, their_format)
+            if is_undivided(data):
+                list_scenes(save, scenes)
             typer.echo(f"Saved the detections of {len(scenes)} scenes in {save}")
             if json is None and not any(scene.names for scene in scenes):
                 return
         scores = davnet.metrics.score(scenes, detections)
     else:
         scenes = davnet.data.read_dataset(data, split, their_format)
+        scenes = saved_scenes(Path(predictions or ""), scenes) if is_undivided(data) else scenes
         scores = score_results(Path(predictions or ""), scenes, their_format)
     if is_undivided(data):
-        aside = held_out(scenes, detector.config.held_out) if detector else []
-        which = "the scenes that training set aside" if len(aside) == len(scenes) else "scenes trained on or not"
+        record = detector.config.split if detector else None
+        aside = record is not None and record.divide(scenes)[1] == scenes
+        which = "the scenes that training set aside" if aside else "scenes trained on or not"
         typer.echo(f"{data} has no splits, so these scores are for {which}: {len(scenes)} in all.")
     rich.print(scores)
     if json is not None:

@@ -37,8 +37,8 @@ Settings = Annotated[
 
 def scan_format(unit: str | None, up: str | None, columns: str | None, model: "Detector | None" = None) -> "ScanFormat":
     """What the options leave open is as in the ``model``'s training files."""
-    known = model.config.scan_format if model else davnet.ScanFormat()
-    return known.overridden(unit=unit, up=up, columns=columns)
+    given = {name: value for name, value in (("unit", unit), ("up", up), ("columns", columns)) if value is not None}
+    return model.config.scan_format.replace(given) if model else davnet.ScanFormat.model_validate(given)
 
 
 def import_plugins(plugins: list[str] | None) -> None:

@@ -86,8 +86,10 @@ def _result_files(scans: list[Path], out: Path, format: Format) -> dict[Path, Pa
 
 
 def _holds_detections(path: Path) -> bool:
+    """An empty file among labels says that its scan has no objects."""
+    from davnet.data.folder import LABEL_FOLDERS
+
     try:
-        davnet.data.read_detections(path)
+        return bool(davnet.data.read_detections(path)) or path.resolve().parent.name.lower() not in LABEL_FOLDERS
     except InputError:
         return False
-    return True

@@ -57,7 +57,7 @@ def train(
         davnet.recipes.Recipe.from_file(recipe) if recipe.endswith(".json") else recipe,
         data,
         folder.root,
-        scan_format=scan_format(unit, up, columns) if unit or up or columns else None,
+        scan_format=scan_format(unit, up, columns),
         check=check,
         steps=steps,
         minutes=minutes,

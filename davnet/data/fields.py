@@ -3,9 +3,11 @@
 import csv
 import re
 
+from davnet.files import BLANK
 from davnet.scan_format import Unit
 
-_UNIT = re.compile(r"[_(\[]\s*(m|mm|cm|ft|in)(?![a-z])", re.IGNORECASE)
+_LENGTH = r"(?<![a-z])(?:[dc]?[xyz]|[lwh]|easting|northing|elevation|length|width|height)"
+_UNIT = re.compile(_LENGTH + r"\s*[_(\[]\s*(m|mm|cm|ft|in)(?![a-z])", re.IGNORECASE)
 
 
 def split_fields(line: str, separator: str) -> list[str]:
@@ -18,6 +20,17 @@ def as_number(field: str) -> float | None:
         return float(field.replace(",", "."))
     except ValueError:
         return None
+
+
+def mixes_marks(numbers: str) -> bool:
+    """With both in one row, a comma is no decimal mark."""
+    return "," in numbers and "." in numbers
+
+
+def numbers_columns(line: str) -> bool:
+    """Whether it is the header that pandas gives columns without names."""
+    fields = re.split(r"[,;\t]", line.strip(BLANK))
+    return len(fields) >= 3 and fields == [str(i) for i in range(len(fields))]
 
 
 def is_prose(line: str) -> bool:

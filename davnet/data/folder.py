@@ -9,7 +9,7 @@ import numpy as np
 
 from davnet.data import labels
 from davnet.data.labels import labelcloud
-from davnet.data.listing import files_by_id, listed_ids, split_lists
+from davnet.data.listing import SPLIT_NAMES, files_by_id, listed_ids, split_lists
 from davnet.data.scans import READERS, read_points
 from davnet.errors import InputError
 from davnet.files import PathLike, child
@@ -19,14 +19,7 @@ from davnet.scene import PointCloud, Scan, Scene
 # Ours and OpenPCDet's names come first, then labelCloud's and SUSTechPOINTS'.
 SCAN_FOLDERS = "points", "pointclouds", "lidar", "scans"
 LABEL_FOLDERS = "labels", "label"
-_SPLIT_FOLDERS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-}
+_MOST_FAULTS = 20
 
 
 def holds(root: Path) -> bool:
@@ -46,18 +39,30 @@ def read(root: Path, split: str | None, scan_format: ScanFormat = STANDARD) -> l
     ids = listed_ids(lists[split], scans | label_files) if split else sorted(label_files)
     if not split and scans.keys() - label_files.keys():
         warnings.warn(str(unlabelled(root)), stacklevel=3)
-    scenes = []
+    scenes, faults = [], []
     for scene_id in ids:
-        if scene_id not in label_files:
-            folder = _first(scans[scene_id].parents[1], LABEL_FOLDERS)
-            raise InputError(
-                f"{folder / scans[scene_id].stem}.txt: no such file; a scan without objects needs an empty one"
-            )
-        scan: Scan = partial(_missing_scan, label_files[scene_id])
-        if scene_id in scans:
-            scan = scans[scene_id] if scan_format == STANDARD else partial(read_points, scans[scene_id], scan_format)
-        scenes.append(Scene(scan, *labels.read_labels(label_files[scene_id], scan_format), id=scene_id))
+        try:
+            scenes.append(_scene(scene_id, scans.get(scene_id), label_files.get(scene_id), scan_format))
+        except InputError as error:
+            if scans and scene_id not in scans and not split:  # Such as classes.txt.
+                warnings.warn(f"{label_files[scene_id]} is left out: it has no scan, and holds no labels", stacklevel=3)
+            else:
+                faults.append(str(error))
+    if faults:
+        more = [f"... and {len(faults) - _MOST_FAULTS} more files"] * (len(faults) > _MOST_FAULTS)
+        raise InputError("\n".join(faults[:_MOST_FAULTS] + more))
     return scenes
+
+
+def _scene(scene_id: str, scan_file: Path | None, label_file: Path | None, scan_format: ScanFormat) -> Scene:
+    if label_file is None:
+        assert scan_file is not None
+        expected = _first(scan_file.parents[1], LABEL_FOLDERS) / f"{scan_file.stem}.txt"
+        raise InputError(f"{expected}: no such file; a scan without objects needs an empty one")
+    scan: Scan = scan_file or partial(_missing_scan, label_file)
+    if scan_format != STANDARD:
+        scan = partial(read_points, scan, scan_format)
+    return Scene(scan, *labels.read_labels(label_file, scan_format), id=scene_id)
 
 
 def unlabelled(root: Path) -> str | None:
@@ -112,7 +117,7 @@ def _parts(root: Path) -> list[Path]:
 
 def _split_parts(root: Path) -> dict[str, Path]:
     parts = [part for part in _parts(root) if part != root]
-    return {_SPLIT_FOLDERS[name]: part for part in parts if (name := part.name.lower()) in _SPLIT_FOLDERS}
+    return {SPLIT_NAMES[name]: part for part in parts if (name := part.name.lower()) in SPLIT_NAMES}
 
 
 def _files(root: Path) -> tuple[dict[str, Path], dict[str, Path]]:

@@ -7,6 +7,8 @@ from pathlib import Path
 from davnet.errors import InputError
 from davnet.files import BLANK, child, read_lines
 
+SPLIT_NAMES = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+
 
 def files_by_id(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """The folder's files of those kinds, by name without suffix. Hidden files are left out."""
@@ -36,4 +38,4 @@ def listed_ids(path: Path, known: Collection[str]) -> list[str]:
 
 def split_lists(root: Path) -> dict[str, Path]:
     lists = files_by_id(child(root, "ImageSets"), (".txt", ".csv", ".tsv"))
-    return {name.lower(): path for name, path in lists.items()}
+    return {SPLIT_NAMES.get(name.lower(), name.lower()): path for name, path in lists.items()}

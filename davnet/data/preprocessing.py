@@ -106,7 +106,7 @@ class Preprocessing:
     def _intensity(self, cloud: PointCloud, indices: Integers) -> Floats:
         (low, high), values = self.intensity_range, _feature(cloud, "intensity", indices)
         shares = (values - low) / (high - low)
-        if np.abs(shares - 0.5).mean() > 4:
+        if np.abs(shares - 0.5).mean() > 4 or (0 < np.ptp(shares) < 0.01 and len(cloud) > 1000):
             raise InputError(
                 f"{cloud.source}: its intensity runs from {values.min():g} to {values.max():g}, but this model learned "
                 f"from {low:g} to {high:g}; scale it to that"

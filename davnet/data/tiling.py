@@ -34,7 +34,7 @@ def check_scale(cloud: PointCloud, scene_width: float, unit: Unit) -> None:
         counts = np.unique(_keys(cloud.xyz, scene_width)[0], return_counts=True)[1]
         if counts[counts >= _USABLE_POINTS].sum() > len(cloud) / 2 and len(counts) <= MOST_TILES:
             return
-    elif not (0 < width < scene_width / 200 and len(cloud) >= 100):
+    elif not (0 < width < scene_width / 50 and len(cloud) >= 100):
         return
     likely = min(UNIT_NAMES, key=lambda each: abs(math.log(width * METRES[each] / METRES[unit] / scene_width)))
     raise InputError(

@@ -7,13 +7,13 @@ from typing import Self
 
 import rich
 
-from davnet.checks import examine
+from davnet.checks import examine, overlap
 from davnet.data import DataSource, as_scenes
 from davnet.data.datasets import dataset_splits, format_for, is_folder, is_undivided
-from davnet.data.splitting import digest, split_scenes
+from davnet.data.splitting import SplitRecord, split_scenes
 from davnet.errors import InputError
 from davnet.files import atomic_write
-from davnet.scan_format import ScanFormat
+from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Scene
 
 _MOST_CHECKED = 100
@@ -28,12 +28,15 @@ class RunData:
     """Whether ``val`` was set aside from an undivided folder."""
 
     @classmethod
-    def read(cls, data: DataSource, val: DataSource | None, scan_format: ScanFormat) -> Self:
+    def read(
+        cls, data: DataSource, val: DataSource | None, scan_format: ScanFormat, earlier: SplitRecord | None
+    ) -> Self:
+        """``earlier`` is the split that the run's first weights were trained with."""
         scan_format = format_for(data, scan_format)
         train, scored = as_scenes(data, "train", scan_format), list[Scene]()
         split_here = is_undivided(data) and (val is None or (is_folder(val) and Path(val).samefile(str(data))))
         if split_here:
-            train, scored = split_scenes(train)
+            train, scored = split_scenes(train, earlier)
         elif val is not None or (is_folder(data) and "val" in dataset_splits(data)):
             scored = as_scenes(data if val is None else val, "val", scan_format)
         if scored and not any(scene.names for scene in scored):
@@ -41,12 +44,8 @@ class RunData:
             train, scored = train + scored * split_here, []
         return cls(train, scored, scan_format, split_here and bool(scored))
 
-    def settings(self) -> dict[str, object]:
-        """What the model keeps of this."""
-        return {
-            "model.scan_format": self.scan_format,
-            "model.held_out": [digest(each) for each in self.val * self.split_here],
-        }
+    def split_record(self) -> SplitRecord | None:
+        return SplitRecord.of(self.train, self.val) if self.split_here else None
 
     def check(self, show: bool) -> None:
         findings = examine(self.train[:: 1 + (len(self.train) - 1) // _MOST_CHECKED], self.scan_format)
@@ -54,8 +53,12 @@ class RunData:
             raise InputError(
                 "\n".join([*findings.faults, "'davnet check' shows more; --no-check (check=False) trains regardless"])
             )
+        if message := overlap(self.train, self.val):
+            warnings.warn(message, stacklevel=3)
         if show:
             rich.print(findings)
+        if show and self.scan_format != STANDARD:
+            print(f"The files are read with {self.scan_format}.")
 
     def record_split(self, folder: Path, show: bool) -> None:
         if not self.split_here:

@@ -57,6 +57,7 @@ def resumed_recipe(
     asked = stored.replace(changes, name=recipe) if isinstance(recipe, str) else new_recipe(recipe, scenes, changes)
     if asked.schedule.steps is None:
         asked = asked.replace({"schedule.steps": stored.schedule.steps})
+    asked = asked.replace({"model.split": stored.model.split})
     differences = stored.differences(asked)
     if fingerprint(scenes) != checkpoint.data:
         differences.append(f"data: {checkpoint.data} -> {fingerprint(scenes)}")

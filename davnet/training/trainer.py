@@ -11,7 +11,7 @@ import torch
 
 from davnet.data import DataSource
 from davnet.data.batches import Batches
-from davnet.detector import Detector
+from davnet.detector import Detector, DetectorConfig
 from davnet.errors import InputError
 from davnet.files import PathLike
 from davnet.recipes import Recipe
@@ -77,12 +77,14 @@ def train(
         team.on_first(lambda: claim.enter_context(folder.claimed(resume)))
         stored = team.on_first(lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None)
         start = read_start(init) if init is not None and not stored else None
-        run_data = RunData.read(data, val, scan_format or _default_format(recipe, stored))
-        scenes, changes = run_data.train, changes | run_data.settings()
+        before = stored.recipe.model if stored else start.config if start else None
+        run_data = RunData.read(data, val, _scan_format(scan_format, recipe, before), before.split if before else None)
+        scenes, changes = run_data.train, changes | {"model.scan_format": run_data.scan_format}
         if stored:
             recipe = resumed_recipe(recipe, scenes, changes, stored)
         else:
-            recipe = new_recipe(recipe, scenes, changes, team.size * team.on_gpu, start.config if start else None)
+            changes["model.split"] = run_data.split_record()
+            recipe = new_recipe(recipe, scenes, changes, team.size * team.on_gpu, before)
         check_labels(recipe.model.task, scenes)
         if check and not stored:
             team.on_first(lambda: run_data.check(progress))
@@ -114,6 +116,8 @@ def train(
     return detector.eval()
 
 
-def _default_format(recipe: Recipe | str, stored: Checkpoint | None) -> ScanFormat:
-    known = stored.recipe if stored else recipe
-    return STANDARD if isinstance(known, str) else known.model.scan_format
+def _scan_format(given: ScanFormat | None, recipe: Recipe | str, before: DetectorConfig | None) -> ScanFormat:
+    """What ``given`` leaves unset is as in the recipe, or else in the model that the run goes on from."""
+    known = STANDARD if isinstance(recipe, str) else recipe.model.scan_format
+    known = before.scan_format if before and known == STANDARD else known
+    return known.replace(given.model_dump(exclude_unset=True)) if given else known

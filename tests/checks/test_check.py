@@ -44,6 +44,17 @@ def test_each_usual_mistake_is_named(scenes, mistake):
     assert mistake in fault
 
 
+@pytest.mark.parametrize("factor", [0.8, 0.9, 1.2])
+def test_boxes_that_are_only_tight_or_loose_pass(scenes, factor):
+    resized = [Scene(each.scan, each.boxes * [1, 1, 1, factor, factor, factor, 1], each.names) for each in scenes]
+    assert davnet.check(resized).faults == []
+
+
+def test_labels_of_other_scans_are_a_fault():
+    rooms = simulate_rooms(20, seed=2)
+    assert davnet.check([Scene(rooms[i - 1].scan, each.boxes, each.names) for i, each in enumerate(rooms)]).faults
+
+
 def test_a_mistake_stops_training_unless_the_check_is_off(rooms, tmp_path):
     with pytest.raises(InputError, match=r"(?s)half sizes.*--no-check"):
         train(tmp_path, "auto", mistaken(rooms, "half sizes"), steps=1)

@@ -87,6 +87,11 @@ def test_labelcloud_files_can_be_trained_on_and_their_corrections_are_kept(davne
     assert Path("new/labels/a.json").read_text() == corrected
 
 
+def test_nor_is_the_empty_label_of_a_scan_without_objects(davnet_command, model_file, scan):
+    davnet.data.write_labels("labels/val000000.txt", np.empty((0, 7)), [])
+    assert "choose another --out" in davnet_command("predict", model_file, scan, "--out", "labels", fails=True)
+
+
 def test_a_text_scan_is_never_overwritten_by_its_result(davnet_command, model_file):
     Path("scan.txt").write_text("")
     assert "choose another --out" in davnet_command("predict", model_file, "scan.txt", "--out", ".", fails=True)

@@ -78,6 +78,17 @@ def test_labels_are_read_without_scans_until_one_is_needed(root):
         read_points(scene.scan)
 
 
+def test_every_bad_label_file_is_named_and_a_stray_one_is_left_out(root):
+    shutil.rmtree(root / "ImageSets")
+    (root / "labels/classes.txt").write_text("chair\ntable\n")
+    with pytest.warns(UserWarning, match=r"classes\.txt is left out"):
+        assert len(read_dataset(root)) == 3
+    for name in "ab":
+        (root / f"labels/{name}.txt").write_text("1 2 3")
+    with pytest.raises(InputError, match=r"(?s)a\.txt, row 1.*b\.txt, row 1"):
+        read_dataset(root)
+
+
 def test_two_scans_of_one_name_are_an_error(root):
     np.savez(root / "points" / "a.npz", [[9, 9, 9]])
     with pytest.raises(InputError, match=r"a\.npz and a\.npy"):

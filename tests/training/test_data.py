@@ -33,6 +33,25 @@ def test_an_undivided_folder_is_split_alike_in_every_run_and_scored_on_what_was_
     assert davnet.evaluate(detector, undivided).boxes == {"chair": 2, "table": 2}
 
 
+def test_a_run_that_goes_on_from_a_model_keeps_its_frame_and_scores_nothing_it_trained_on(undivided, tmp_path):
+    first = train(tmp_path / "a", data=undivided, scan_format=ScanFormat(up="-z"), check=False)
+    for i, scene in enumerate(scenes(30)[10:]):
+        np.save(undivided / f"points/{i}.npy", scene.scan)
+        write_labels(undivided / f"labels/{i}.txt", scene.boxes, scene.names)
+    for resume in (False, True):
+        second = train(tmp_path / "b", data=undivided, init=first, scan_format=ScanFormat(unit="m"), resume=resume)
+    val, earlier = (set((tmp_path / each / "split/val.txt").read_text().split()) for each in "ba")
+    assert (len(val), {each for each in val if each.startswith("scan")}) == (6, earlier)
+    assert second.config.scan_format.up == "-z"
+
+
+def test_another_set_with_the_same_names_is_scored_whole(undivided, tmp_path):
+    detector = train(tmp_path / "run", data=undivided)
+    write_folder(tmp_path / "other", {"scan": scenes(20)[10:]})
+    shutil.rmtree(tmp_path / "other/ImageSets")
+    assert len(scenes_for(detector, tmp_path / "other", "val")) == 10
+
+
 def test_a_class_with_one_box_stays_in_train():
     data = [Scene([], [[0, 0, 0, 1, 1, 1]], ["common" if i == 0 or i > 16 else f"rare{i}"], str(i)) for i in range(20)]
     assert [scene.names for scene in split_scenes(data)[1]] == [("common",)] * 2

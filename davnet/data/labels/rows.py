@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from davnet.data.fields import as_number, is_prose, split_fields
+from davnet.data.fields import as_number, is_prose, mixes_marks, numbers_columns, split_fields
 from davnet.data.labels.headers import is_header
 from davnet.errors import InputError
 from davnet.files import atomic_write
@@ -50,6 +50,9 @@ def parse(path: Path, lines: list[tuple[int, str]], scored: bool, unit: Unit = "
         try:
             if line.startswith("#"):
                 is_header(line.lstrip("#"), unit)  # NumPy writes its header as a comment.
+            elif not rows and numbers_columns(line):
+                if line[0] in ",;\t":
+                    raise ValueError("the first column is an index")
             elif row := _parse_row(_TRAILING_COMMENT.sub("", line), scored):
                 rows[number], unexplained = row, None
             elif rows or not is_prose(line):
@@ -84,6 +87,8 @@ def _parse_row(line: str, scored: bool) -> _Row | None:
     if score is None or not np.isfinite(score):
         raise ValueError("the last field is not a score")
     yaw = as_number(rest[0]) if rest else None
+    if mixes_marks("".join(fields[:6] + rest[: yaw is not None])):
+        raise ValueError("its numbers have both commas and points; save it without thousands separators")
     words = rest if yaw is None else rest[1:]
     if not words:
         raise ValueError("the class name is missing (a class that is a number needs the yaw before it)")

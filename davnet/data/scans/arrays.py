@@ -44,8 +44,8 @@ def read_npz(path: Path, _: ScanFormat) -> Table:
         features = {"intensity": read("intensity").ravel()} if "intensity" in members else {}
     if colour is not None:
         features |= dict(zip(("red", "green", "blue"), colour.T, strict=False))
-    if features and table.shape[1:] == (3,):
-        return dict(zip("xyz", table.T, strict=True)) | features
+    if features and table.shape[1:] in ((3,), (4,)):
+        return dict(zip(("x", "y", "z", "intensity"), table.T, strict=False)) | features
     return table
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from davnet.data.scans.limits import check_claim
+from davnet.data.scans.text import read_rows
 from davnet.scan_format import ScanFormat
 from davnet.scene import Table
 
@@ -26,12 +27,14 @@ def read_pcd(path: Path, _: ScanFormat) -> Table:
     metadata = pypcd4.MetaData.parse_header(header)
     _check_size(metadata.points, metadata.build_dtype().itemsize, encoding, body)
     if encoding == "ascii":
-        body = b"\n".join(b" ".join(row.split()) for row in body.splitlines())  # pypcd4 wants single spaces.
-    file: Any = io.BytesIO("\n".join([*header, ""]).encode() + body)
-    table = np.atleast_1d(pypcd4.PointCloud.from_fileobj(file).pc_data)
-    check_claim(metadata.points, len(table))
+        names, text = metadata.build_dtype().names or (), io.TextIOWrapper(io.BytesIO(body), "latin1")
+        rows = read_rows(path, text, data.count(b"\n", 0, last.end()), metadata.points, len(names))
+        columns = dict(zip(map(str.lower, names), rows.T, strict=True))
+    else:
+        file: Any = io.BytesIO("\n".join([*header, ""]).encode() + body)
+        table = pypcd4.PointCloud.from_fileobj(file).pc_data
+        columns = {name.lower(): table[name] for name in table.dtype.names or ()}
 
-    columns = {name.lower(): table[name] for name in table.dtype.names or ()}
     if (packed := columns.pop("rgb", columns.get("rgba"))) is not None:
         # Text often gives the packed integer itself, even in a field that is declared as a float.
         as_number = packed.dtype.kind != "f" or (encoding == "ascii" and ((packed >= 0) & (packed % 1 == 0)).all())

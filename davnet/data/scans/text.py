@@ -3,14 +3,22 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from davnet.data.fields import as_number, check_unit, is_prose, split_fields, without_units
+from davnet.data.fields import (
+    as_number,
+    check_unit,
+    is_prose,
+    mixes_marks,
+    numbers_columns,
+    split_fields,
+    without_units,
+)
 from davnet.data.scans.limits import check_claim
 from davnet.errors import InputError
 from davnet.files import BLANK, open_text
@@ -22,8 +30,6 @@ _Line = tuple[int, str]
 _FIRST_ROWS, _BLOCK = 200, 50_000
 _COMMENTS = "#", "//"
 _LONGEST_ROW = 10_000
-_NUMBERED_COLUMNS = re.compile(r"0[,;\t]1[,;\t]2([,;\t][3-9])*")
-"""How pandas heads a bare array."""
 _USUAL_COLUMNS = {".pts": ["x", "y", "z", "intensity", "red", "green", "blue"], ".xyzn": ["x", "y", "z", "", "", ""]}
 
 
@@ -46,6 +52,8 @@ class _Shape:
 
     def parse(self, lines: list[str]) -> Floats:
         if self.separator != ",":
+            if any(map(mixes_marks, lines)):
+                raise ValueError
             lines = [line.replace(",", ".") for line in lines]
         some = self.numbers if len(self.numbers) < self.width else None
         rows = np.loadtxt(lines, delimiter=self.separator.strip(" ") or None, usecols=some, quotechar='"', ndmin=2)
@@ -79,10 +87,19 @@ def read_text(path: Path, scan_format: ScanFormat) -> Table:
     return rows
 
 
+def read_rows(path: Path, file: Iterable[str], rows_before: int, count: int, width: int) -> Floats:
+    """The next ``count`` rows of ``width`` numbers, which follow a header of the file's own."""
+    lines = ((number, line.strip()) for number, line in enumerate(file, start=rows_before + 1) if line.strip())
+    blocks = _blocks(path, _Shape(" ", width, tuple(range(width))), itertools.islice(lines, count), [])
+    rows = np.concatenate([np.empty((0, width)), *blocks])
+    check_claim(count, len(rows))
+    return rows
+
+
 def _first_point(path: Path, lines: list[_Line]) -> tuple[_Shape | None, int]:
     """The shape that most rows have, and which is the first of them. Only titles may come before it."""
     shapes = [None if line.lstrip('"').startswith(_COMMENTS) else _Shape.of(line) for _, line in lines]
-    if len(lines) > 1 and _NUMBERED_COLUMNS.fullmatch(lines[0][1].strip(BLANK)) and "." in lines[1][1]:
+    if len(lines) > 1 and numbers_columns(lines[0][1]):
         lines, shapes[0] = [(lines[0][0], "#"), *lines[1:]], None
     usual = Counter(each for each in reversed(shapes) if each).most_common(1)
     shape = usual[0][0] if usual else None
@@ -120,7 +137,8 @@ def _fits(shape: _Shape, line: str) -> bool:
 
 
 def _bad_row(path: Path, line: _Line, shape: _Shape | None) -> InputError:
-    expected = f"{len(shape.numbers)} numbers, like the other rows" if shape else "x y z"
+    expected = f"{len(shape.numbers)} numbers" if shape else "x y z"
+    expected += ", without thousands separators" * bool(shape and shape.separator != "," and mixes_marks(line[1]))
     return InputError(f"{path}, row {line[0]}: expected {expected}, got {line[1][:200]!r}")
 
 
@@ -136,7 +154,8 @@ def _header(titles: list[str], shape: _Shape, scan_format: ScanFormat) -> list[s
             if {"x", "y", "z"} <= set(map(column_meaning, names)):
                 check_unit(title, scan_format.unit)
                 return names
-        heads_columns = shape.separator != " " and len(fields) == shape.width and all(fields[1:3])
-        if heads_columns and len(shape.numbers) > 3 and not (scan_format.columns or _NUMBERED_COLUMNS.fullmatch(text)):
+        hints_at_axes = all(re.search(rf"\b\w?{axis}\w?\b|_{axis}\b", text.lower()) for axis in "xyz")
+        heads_columns = (shape.separator != " " or hints_at_axes) and len(fields) == shape.width and all(fields[1:3])
+        if heads_columns and len(shape.numbers) > 3 and not (scan_format.columns or numbers_columns(text)):
             raise ValueError(f"its header {title[:200]!r} has no x, y and z; name the columns with --columns")
     return None

@@ -57,7 +57,7 @@ def test_rows_as_people_save_them_give_the_clean_result(saved, text, encoding):
     assert (boxes.tolist(), names) == (BOXES, NAMES)
 
 
-@pytest.mark.parametrize("text", ["", "\n\n", "# nothing here\n", "x,y,z,dx,dy,dz,yaw,name\n"])
+@pytest.mark.parametrize("text", ["", "\n\n", "# nothing here\n", "x,y,z,dx,dy,dz,yaw,name\n", "0,1,2,3,4,5,6,7\n"])
 def test_a_file_without_rows_has_no_boxes(saved, text):
     boxes, names = read_labels(saved(text))
     assert (boxes.shape, names) == ((0, 7), [])
@@ -89,6 +89,7 @@ def test_a_row_shorter_than_the_others_is_pointed_out(saved):
         ("1 2 3 4 5 6 0 chair 1", "more numbers"),
         ("1 2 3 4 5 6 0 0 0 chair", "more numbers"),
         ("1,2,3,4,5,6,0,chair,occluded", "more columns"),
+        ('"1,200",2,3,4,5,6,0.5,chair', "thousands"),
         ("1 2 3 4 5 6 90° chair", "yaw is not a plain number"),
         ("1, 2, 3, 4, 5, 6, 0.5 chair", "another separator"),
     ],
@@ -103,6 +104,10 @@ def test_a_bad_row_is_an_error_naming_file_row_and_cause(saved, row, cause, befo
     ("header", "cause"),
     [
         ("x y z w l h yaw name", "another order"),
+        (",x,y,z,dx,dy,dz,name", "an index"),
+        ("id,x,y,z,dx,dy,dz,name", "an index"),
+        ("x,y,z,dx,dy,dz,name,yaw", "another order"),
+        ("x,y,z,dx,dy,dz,class_id,name", "in the place of yaw"),
         ("x y z w h d yaw name", "another order"),
         ("# h w l x y z yaw name", "another order"),
         ("x,y,z,dx,dy,dz,yaw (deg),name", "unit deg"),

@@ -55,7 +55,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 UNDER_A_MEMORY_CAP = """
 import json, resource, sys
-import laspy, lazrs, pye57, pypcd4, scipy.io, trimesh
+import laspy, lazrs, pye57, pypcd4, scipy.io
 from davnet import InputError
 from davnet.data import read_points
 

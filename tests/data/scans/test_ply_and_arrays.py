@@ -62,8 +62,23 @@ def test_capitals_and_windows_line_ends_in_a_ply_do_not_matter(read_ply):
     np.testing.assert_array_equal(read_ply(data, "SCAN.PLY").xyz, XYZ)
 
 
+@pytest.mark.parametrize("encoding", PLY_FORMATS)
+def test_what_surrounds_a_plys_vertices_does_not_matter(read_ply, encoding):
+    others = b"comment Gr\xf6\xdfe\nelement face 0\nelement camera 1\nproperty float focal\nend_header"
+    np.testing.assert_array_equal(
+        read_ply(ply(columns_of(XYZ), encoding).replace(b"end_header", others) + b"1.5\n\n").xyz, XYZ
+    )
+
+
+def test_a_text_ply_keeps_all_its_digits_and_names_a_bad_row(read_ply):
+    data = ply(columns_of(XYZ + 5412345.001), "ascii").replace(b"double", b"float")
+    np.testing.assert_array_equal(read_ply(data).xyz, XYZ + 5412345.001)
+    with pytest.raises(InputError, match="row 12: expected 3 numbers"):
+        read_ply(data[:-15])
+
+
 def test_a_ply_without_a_coordinate_names_it(read_ply):
-    with pytest.raises(InputError, match=r"scan\.ply: .*'z' is missing"):
+    with pytest.raises(InputError, match=r"scan\.ply: .*it has x, y, h"):
         read_ply(ply(columns_of(XYZ, "xyh"), "ascii"))
 
 

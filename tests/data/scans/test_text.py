@@ -44,6 +44,7 @@ def read(tmp_path):
         "intensity,z,y,x\n" + text(",", (3, 2, 1, 0)),
         "Northing,Easting,Elevation,I\n" + text(",", (1, 0, 2, 3)),
         ",x,y,z,intensity\n" + text(",", start="5,"),
+        "x,y,z,i,range_mm\n" + text(",", end=",9"),
         "0,1,2,3\n" + text(","),
         "name,x,y,z,intensity,class\n" + text(",", start="P1,", end=",wall"),
         "2\n" + text().replace("\n512", "\n1\n512"),
@@ -70,6 +71,8 @@ def test_a_file_without_rows_has_no_points(read, content):
         ("5\n" + text(), "promises 5 points"),
         ("x [mm],y [mm],z [mm],i\n" + text(","), "--unit mm"),
         ("id,a,b,c\n" + text(","), "--columns"),
+        ("time px py pz\n" + text(), "--columns"),
+        (text(";") + "1,200;2.5;3;4\n", "row 4: .*thousands"),
         ("".join(f"{i} 0.5 1.5 2.5\n" for i in range(20)), "numbers the rows"),
     ],
 )
