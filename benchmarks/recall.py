@@ -5,9 +5,9 @@ import tempfile
 import warnings
 
 import davnet
+from benchmarks.ablations.models import small_iassd
 from davnet import samplers
 
-NARROWER = 4
 SAMPLERS = {
     "random": samplers.RandomSamplerConfig(),
     "D-FPS": samplers.FarthestPointSamplerConfig(),
@@ -19,23 +19,13 @@ SAMPLERS = {
 NEED_NO_TRAINING = "random", "D-FPS"
 
 
-def narrowed(settings):
-    if isinstance(settings, list):
-        return [narrowed(each) for each in settings]
-    if not isinstance(settings, dict):
-        return settings
-    return {
-        key: [max(16, width // NARROWER) for width in value] if key in ("widths", "fuse") else narrowed(value)
-        for key, value in settings.items()
-    }
-
-
 def measure(name, data, steps):
-    recipe = davnet.recipes.Recipe(**narrowed(davnet.recipes.get("iassd-kitti").model_dump(mode="json")))
-    recipe = recipe.replace(dict.fromkeys(["model.backbone.stages.2.sampler", "model.voting.sampler"], SAMPLERS[name]))
+    recipe = small_iassd().replace(
+        dict.fromkeys(["model.backbone.stages.2.sampler", "model.voting.sampler"], SAMPLERS[name])
+    )
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
         steps = 1 if name in NEED_NO_TRAINING else steps
-        detector = davnet.train(recipe, data, out, steps=steps, batch_size=2, progress=False)
+        detector = davnet.train(recipe, data, out, steps=steps, progress=False)
     return davnet.sampling_recall(detector, data, classes=["Car"])
 
 

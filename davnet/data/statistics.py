@@ -11,7 +11,7 @@ from davnet import ops
 from davnet.data.scans import read_points
 from davnet.data.tiling import width_of
 from davnet.errors import InputError
-from davnet.scene import Scene
+from davnet.scene import Floats, Scene
 from davnet.task import ObjectClass, Task
 
 FURNITURE_SIDE = 0.75
@@ -60,20 +60,33 @@ class Survey:
     """Of the widest, in metres."""
     intensity_range: tuple[float, float] | None
     """From 0 to 1, or what they go to beyond that. None unless they all have intensities that vary."""
+    view_axis: int | None
+    """0 or 1 if they all fan out from the origin along x or y, as in a camera's own frame."""
 
 
 def survey_scans(scenes: Sequence[Scene]) -> Survey:
     require_boxes(scenes)
-    labelled, rows, widths, ends = [scene for scene in scenes if scene.names], [], [], []
+    labelled, rows, widths, ends, views = [scene for scene in scenes if scene.names], [], [], [], []
     for scene in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]:
         cloud = read_points(scene.scan)
         some = torch.tensor(cloud.xyz[:: 1 + len(cloud) // _SURVEYED_POINTS])
         inside = ops.points_in_boxes(some, torch.tensor(scene.boxes)).any(dim=1)
         rows.append((len(cloud), int(inside.sum()) / max(1, len(some))))
+        views.append(_view(some.numpy()))
         widths.append(width_of(cloud.xyz))
         intensity = np.zeros(1) if cloud.intensity is None or not len(cloud) else cloud.intensity
         ends.append(np.percentile(intensity, [1, 99]).tolist())
     points, on_objects = np.median(rows, axis=0).tolist()
     low, high = float(np.min(ends)), float(np.max(ends))
     intensity_range = (0.0, 1.0) if low >= 0 and high <= 1 else (low, high)
-    return Survey(int(points), on_objects, max(widths), intensity_range if np.diff(ends).all() else None)
+    agreement = np.abs(np.mean(views, axis=0))
+    view_axis = int(agreement.argmax()) if len(views) >= 5 and agreement.max() > 0.85 else None
+    return Survey(int(points), on_objects, max(widths), intensity_range if np.diff(ends).all() else None, view_axis)
+
+
+def _view(xyz: Floats) -> Floats:
+    """(2,): the mean direction of the points from the origin; zeros if that is too far off to be their sensor."""
+    distances = np.linalg.norm(xyz[:, :2], axis=1, keepdims=True)
+    if len(xyz) == 0 or distances.min() > width_of(xyz):
+        return np.zeros(2)
+    return np.asarray((xyz[:, :2] / distances.clip(min=1e-9)).mean(axis=0))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from davnet.data import DataSource, as_scenes, derive_task, kitti
+from davnet.data import DataSource, as_scenes, derive_task
 from davnet.errors import InputError
 from davnet.recipes.ablations import ablations
 from davnet.recipes.automatic import auto, pasting_for
 from davnet.recipes.lidar import davnet_kitti, iassd_kitti
+from davnet.recipes.plus import davnet_plus_kitti, davnet_plus_scannet, davnet_plus_sunrgbd
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, OneCycle, Schedule, StepDecay
@@ -21,6 +22,9 @@ __all__ = [
     "ablations",
     "auto",
     "davnet_kitti",
+    "davnet_plus_kitti",
+    "davnet_plus_scannet",
+    "davnet_plus_sunrgbd",
     "davnet_scannet",
     "davnet_sparse_scannet",
     "davnet_sparse_sunrgbd",
@@ -34,6 +38,9 @@ __all__ = [
 
 _FIXED: dict[str, Callable[[], Recipe]] = {
     "davnet-kitti": davnet_kitti,
+    "davnet-plus-kitti": davnet_plus_kitti,
+    "davnet-plus-scannet": davnet_plus_scannet,
+    "davnet-plus-sunrgbd": davnet_plus_sunrgbd,
     "davnet-scannet": davnet_scannet,
     "davnet-sparse-scannet": davnet_sparse_scannet,
     "davnet-sparse-sunrgbd": davnet_sparse_sunrgbd,
@@ -64,9 +71,11 @@ def get(name: str, data: DataSource | None = None, minutes: float | None = None,
     if data is not None:
         scenes = as_scenes(data)
         found = derive_task(scenes)
-        known = recipe.model.task.names + kitti.OTHER_CLASSES * (recipe.model.task == kitti.TASK)
+        known = recipe.model.task.names + recipe.background
         recipe = recipe.replace({"model.task.oriented": found.oriented})
         if not {name.casefold() for name in found.names} <= {name.casefold() for name in known}:
             pasting = recipe.augmentation.pasting and pasting_for(scenes, found)
-            recipe = recipe.replace({"model.task.classes": found.classes, "augmentation.pasting": pasting})
+            recipe = recipe.replace(
+                {"model.task.classes": found.classes, "augmentation.pasting": pasting}, background=()
+            )
     return recipe.replace({"schedule.minutes": minutes})

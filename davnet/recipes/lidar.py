@@ -45,6 +45,7 @@ def iassd_kitti() -> Recipe:
     return Recipe(
         name="iassd-kitti",
         model=model,
+        background=kitti.OTHER_CLASSES,
         augmentation=Augmentation(flip_y=True, rotation=math.pi / 4, scale=(0.95, 1.05), pasting=pasting),
         schedule=Schedule(
             epochs=80, learning_rate=0.01, decay=CosineCycle(), weight_decay=0.01, beta2=0.99, gradient_clip=10

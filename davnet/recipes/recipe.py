@@ -17,6 +17,8 @@ class Recipe(Config):
     model: DetectorConfig
     augmentation: Augmentation = Augmentation()
     schedule: Schedule = Schedule()
+    background: tuple[str, ...] = ()
+    """Classes that its benchmark labels but does not score."""
     seed: NonNegativeInt = 0
 
     @classmethod

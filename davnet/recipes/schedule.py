@@ -68,6 +68,8 @@ class Schedule(Config):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     learning_rate: PositiveFloat = 0.001
+    muon: PositiveFloat | None = None
+    """If set, Muon trains the hidden layers' matrices, at this multiple of the learning rate."""
     decay: Decay = OneCycle()
     weight_decay: NonNegativeFloat = 0.0
     beta2: float = Field(default=0.999, ge=0, lt=1)

@@ -27,7 +27,7 @@ class Checkpoint:
     step: int
     """How many steps are done."""
     weights: dict[str, Tensor]
-    optimiser: dict[str, Any]
+    optimisers: dict[str, Any]
 
     def save(self, path: Path) -> None:
         with atomic_write(path) as file:

@@ -33,7 +33,8 @@ class Run:
         team, detector = self.loop.team, self.learner.detector
         if stored:
             detector.load_state_dict(stored.weights)
-            self.learner.optimiser.load_state_dict(stored.optimiser)
+            for name, optimiser in self.learner.optimisers.items():
+                optimiser.load_state_dict(stored.optimisers[name])
         else:
             self._save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
         team.on_first(lambda: write_json(self.folder.recipe, self.recipe.model_dump(mode="json")))
@@ -55,7 +56,10 @@ class Run:
             rich.print(scores)
 
     def _save_checkpoint(self, step: int) -> None:
-        state = self.learner.detector.state_dict(), self.learner.optimiser.state_dict()
+        state = (
+            self.learner.detector.state_dict(),
+            {name: each.state_dict() for name, each in self.learner.optimisers.items()},
+        )
         checkpoint = Checkpoint(self.recipe, fingerprint(self.loop.batches.scenes), step, *state)
         self.loop.team.on_first(lambda: checkpoint.save(self.folder.checkpoint))
 

@@ -13,6 +13,7 @@ from davnet.data.batches import Batch
 from davnet.detector import Detector
 from davnet.recipes import Schedule
 from davnet.structures import LossTerms, Targets
+from davnet.training.muon import Muon, hidden_weights
 
 GRADIENT_NORM = "gradient_norm"
 
@@ -49,7 +50,7 @@ class Objective(nn.Module):
 
 
 class Learner:
-    """A detector with its optimiser, on Fabric's device."""
+    """A detector with its optimisers, on Fabric's device."""
 
     def __init__(
         self, detector: Detector, schedule: Schedule, fabric: Fabric, execution: Execution | None = None
@@ -58,9 +59,12 @@ class Learner:
         self.schedule = schedule
         self.fabric = fabric
         self.execution = execution or Execution()
-        self.optimiser = torch.optim.AdamW(
-            detector.parameters(), schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-        )
+        hidden = hidden_weights(detector) if schedule.muon else []
+        others = [each for each in detector.parameters() if not any(each is matrix for matrix in hidden)]
+        self.adam = torch.optim.AdamW(others, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
+        self.muon = Muon(hidden, schedule.learning_rate, schedule.weight_decay)
+        self.optimisers = {"adam": self.adam, "muon": self.muon}
+        self._parameters = list(detector.parameters())
         objective = Objective(detector, bf16=self.execution.precision == "bf16")
         if self.execution.compile:
             objective.compile(dynamic=False, mode="reduce-overhead" if self.execution.cuda_graphs else None)
@@ -71,7 +75,8 @@ class Learner:
     def step(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Learn from ``batch``. Returns each loss term and the gradient's norm, still on the device."""
         self._follow_schedule(step)
-        self.optimiser.zero_grad()
+        self.adam.zero_grad()
+        self.muon.zero_grad()
         if self.execution.cuda_graphs:
             torch.compiler.cudagraph_mark_step_begin()
         batch = batch.to(self.fabric.device)
@@ -79,17 +84,18 @@ class Learner:
         values = torch.stack(list(terms.values()))  # A copy, which outlives the next replay of a CUDA graph.
         self.fabric.backward(values.sum())
 
-        parameters = self.optimiser.param_groups[0]["params"]
+        parameters = self._parameters
         norm = nn.utils.get_total_norm([each.grad for each in parameters if each.grad is not None], foreach=True)
         if self.schedule.gradient_clip is not None:
             nn.utils.clip_grads_with_norm_(parameters, self.schedule.gradient_clip, norm, foreach=True)
-        self.optimiser.step()
+        self.adam.step()
+        self.muon.step()
         return dict(zip(terms, values.detach(), strict=True)) | {GRADIENT_NORM: norm}
 
     def _follow_schedule(self, step: int) -> None:
-        self.optimiser.param_groups[0].update(
-            lr=self.schedule.learning_rate_at(step), betas=self.schedule.betas_at(step)
-        )
+        rate = self.schedule.learning_rate_at(step)
+        self.adam.param_groups[0].update(lr=rate, betas=self.schedule.betas_at(step))
+        self.muon.param_groups[0].update(lr=rate * (self.schedule.muon or 0))
         momentum = self.schedule.norm_momentum_at(step)
         if momentum == self._momentum:
             return

@@ -86,3 +86,9 @@ def test_lidar_scans_are_turned_less_if_their_objects_lie_along_one_line(yaws, r
 def test_a_lidars_intensity_is_used_if_it_varies(brightest, used):
     scan = np.random.default_rng(0).random((5000, 4)) * [50, 50, 3, brightest]
     assert auto([(scan, [(20, 3, 1, 4, 2, 1.5)])]).model.preprocessing.intensity == used
+
+
+@pytest.mark.parametrize(("shift", "rotation"), [((0, 0), np.pi / 6), ((0, -3), np.pi), ((0, 5000), np.pi)])
+def test_scans_are_turned_less_only_if_they_fan_out_from_a_camera_at_the_origin(rooms, shift, rotation):
+    moved = [(each.scan.xyz + np.pad(shift, (0, 1)), each.boxes + np.pad(shift, (0, 5))) for each in rooms]
+    assert auto(moved).augmentation.rotation == rotation

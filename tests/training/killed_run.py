@@ -31,7 +31,7 @@ class ShufflerConfig(SamplerConfig):
 
 
 def run(out):
-    recipe = tiny_recipe(steps=35).replace({"model.backbone.stages.0.sampler": ShufflerConfig()})
+    recipe = tiny_recipe(steps=35).replace({"model.backbone.stages.0.sampler": ShufflerConfig(), "schedule.muon": 2})
     return train(out, recipe, resume=True, checkpoint_seconds=0)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import torch
-from pydantic import NonNegativeFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -22,10 +22,12 @@ from davnet.task import Task
 @dataclass(frozen=True)
 class Refinement:
     proposals: Proposals
-    """The first stage's, with boxes and anchors detached."""
+    """What it started from, with boxes and anchors detached."""
     regressed: Regressed | None
     iou: Tensor | None
     """(B, P): each final box's predicted IoU."""
+    earlier: "Refinement | None" = None
+    """The pass before, whose boxes this one refined."""
 
 
 class DARLossConfig(Config):
@@ -49,6 +51,7 @@ class DAR(nn.Module):
         code: OffsetCode,
         auxiliary: bool = False,
         weights: DARLossConfig | None = None,
+        passes: int = 1,
     ) -> None:
         super().__init__()
         self.encoder = encoder
@@ -56,11 +59,19 @@ class DAR(nn.Module):
         self.quality = quality
         self.code = code
         self.auxiliary = auxiliary
+        self.passes = passes
         self.weights = weights or DARLossConfig()
 
     def forward(self, seeds: PointSet, proposals: Proposals, points: PointSet | None = None) -> Refinement:
         """``points`` is the network's input."""
         proposals = replace(proposals, boxes=proposals.boxes.detach(), anchors=proposals.anchors.detach())
+        refinement = self._refine(seeds, proposals, points)
+        for _ in range(self.passes - 1):
+            again = self._refine(seeds, replace(proposals, boxes=self.decode(refinement).boxes.detach()), points)
+            refinement = replace(again, earlier=refinement)
+        return refinement
+
+    def _refine(self, seeds: PointSet, proposals: Proposals, points: PointSet | None) -> Refinement:
         features = proposals.features
         if self.encoder is not None:
             features = torch.cat([self.encoder(seeds, proposals.boxes, points), features], dim=-1)
@@ -83,7 +94,14 @@ class DAR(nn.Module):
         return Spread.of(distributions, self.code, refinement.proposals) if distributions else None
 
     def loss(self, refinement: Refinement, assignment: Assignment, targets: Targets) -> LossTerms:
-        """Eq. 7."""
+        """Eq. 7, averaged over the passes."""
+        passes = [refinement]
+        while passes[-1].earlier is not None:
+            passes.append(passes[-1].earlier)
+        terms = [self._loss(each, assignment, targets) for each in passes]
+        return {name: torch.stack([each[name] for each in terms]).mean() for name in terms[0]}
+
+    def _loss(self, refinement: Refinement, assignment: Assignment, targets: Targets) -> LossTerms:
         terms, weights, positive = {}, self.weights, assignment.positive
         if refinement.regressed is not None:
             offsets, distributions = refinement.regressed.offsets, refinement.regressed.distributions
@@ -109,6 +127,8 @@ class DARConfig(Config):
     quality: QualityEstimatorConfig | None = QualityEstimatorConfig()
     """Without it, the score is objectness alone."""
     offsets_from: Literal["cluster", "proposal"] = "cluster"
+    passes: PositiveInt = 1
+    """How often the same layers refine each box. The paper does it once."""
     auxiliary: bool = False
     """Train the module, for what it teaches the first stage, but leave it out of prediction."""
     loss: DARLossConfig = DARLossConfig()
@@ -125,10 +145,13 @@ class DARConfig(Config):
             code=ClusterOffsets() if self.offsets_from == "cluster" else ProposalOffsets(),
             auxiliary=self.auxiliary,
             weights=self.loss,
+            passes=self.passes,
         )
 
     @model_validator(mode="after")
     def _predicts_something(self) -> Self:
         if self.regression is None and self.quality is None:
             raise ValueError("regression and quality are both None, which leaves nothing to predict")
+        if self.passes > 1 and (self.encoder is None or self.regression is None):
+            raise ValueError("passes above 1 need the encoder and the regression")
         return self

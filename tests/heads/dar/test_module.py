@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -60,3 +61,16 @@ def test_it_learns_to_correct_boxes_without_moving_the_first_stages(code):
     assert_close(refinement.iou, overlap, rtol=0, atol=0.1)
     assert first_stage.grad is None
     assert proposals.features.grad.any()
+
+
+def test_a_second_pass_refines_the_firsts_boxes_and_the_loss_is_their_mean():
+    module, seeds, wanted = whole_module(ProposalOffsets()).eval(), random_points(scenes=1), random_boxes(1, 4)
+    proposals = replace(proposals_of(random_boxes(1, 4)), features=torch.randn(1, 4, 8))
+    first = module(seeds, proposals)
+    second = module(seeds, replace(proposals, boxes=module.decode(first).boxes))
+    module.passes = 2
+    both = module(seeds, proposals)
+    assert_close(module.decode(both).boxes, module.decode(second).boxes)
+    assert_close(module.decode(both).confidence, proposals.confidence * second.iou)
+    one, two, mean = (module.loss(each, all_positive(wanted), targets_of(wanted)) for each in (first, second, both))
+    assert_close(mean, {name: (one[name] + two[name]) / 2 for name in one})

@@ -1,17 +1,16 @@
-"""Augmentation by pasting labelled objects from other scenes, with their points."""
+"""The settings of pasting, and the store of objects that it draws on."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from davnet import ops
 from davnet.config import Config
+from davnet.data.pasting.objects import CutOut
+from davnet.data.pasting.placing import ground_under, inside, place, stands_on_another
 from davnet.scene import Floats, PointCloud, Scene
 
 MOST_STORED_POINTS = 3_000_000
@@ -25,18 +24,14 @@ class Pasting(Config):
     """The share of scenes that get any."""
     shift: NonNegativeFloat = 0.0
     """How far, in metres along x and y, an object may land from where it stood in its own scene."""
+    turn: float = Field(default=0.0, ge=0, le=math.pi)
+    """The largest turn of an object about its own centre, in radians."""
+    stretch: float = Field(default=0.0, ge=0, lt=1)
+    """The share by which each of its sides may grow or shrink."""
+    hide: float = Field(default=0.0, ge=0, le=1)
+    """The share of objects that lose part of their points, as if they stood behind something."""
     min_points: PositiveInt = 5
     """Objects with fewer are never pasted."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Object:
-    name: str
-    box: Floats
-    cloud: PointCloud
-    clearance: float
-    """The height of its bottom above the ground, in metres."""
-    scan_centre: Floats
 
 
 class ObjectBank:
@@ -45,7 +40,7 @@ class ObjectBank:
     def __init__(self, settings: Pasting, scenes: Sequence[Scene], read: Callable[[int], PointCloud]) -> None:
         self.settings = settings
         self._fill_to = {name.casefold(): count for name, count in settings.fill_to.items()}
-        self._objects: dict[str, list[_Object]] = {key: [] for key in self._fill_to}
+        self._objects: dict[str, list[CutOut]] = {key: [] for key in self._fill_to}
         room = dict.fromkeys(self._fill_to, MOST_STORED_POINTS // max(1, len(self._fill_to)))
         for index in np.random.default_rng(0).permutation(len(scenes)).tolist():
             scene = scenes[index]
@@ -62,12 +57,27 @@ class ObjectBank:
             for key, objects in self._objects.items()
             if objects and np.median([each.clearance / each.box[5] for each in objects]) > 0.5
         }
+        # Where a class's boxes enclose only what is seen, so must those of its partly hidden objects.
+        self._fitted = {
+            key
+            for key, objects in self._objects.items()
+            if settings.hide and objects and np.percentile([each.share_spanned() for each in objects], 10) > 0.85
+        }
+        counts = Counter(
+            (name.casefold(), stacked)
+            for scene in scenes
+            for name, stacked in zip(scene.names, stands_on_another(scene.boxes), strict=True)
+        )
+        self._stacking = {key for key in self._objects if counts[key, True] > counts[key, False] / 20}
 
     def paste(self, scene: Scene, cloud: PointCloud, rng: np.random.Generator) -> tuple[Scene, PointCloud]:
         """``scene``, whose points are ``cloud``, with more objects. They replace the points that they cover."""
         drawn = self._draw(scene, rng) if len(cloud) and rng.random() < self.settings.probability else []
         if not drawn:
             return scene, cloud
+        turn, stretch = self.settings.turn, self.settings.stretch
+        if turn or stretch:
+            drawn = [each.reshaped(rng.uniform(-turn, turn), 1 + rng.uniform(-stretch, stretch, 3)) for each in drawn]
         boxes = np.array([each.box for each in drawn])
         centre, reach = _extent(cloud.xyz)
         apart = centre - [each.scan_centre for each in drawn]
@@ -75,18 +85,19 @@ class ObjectBank:
         boxes[:, :3] += np.where(np.abs(apart) > reach, apart, 0)
         boxes[:, :2] += rng.uniform(-self.settings.shift, self.settings.shift, (len(boxes), 2))
 
-        ground = _ground(boxes, cloud.xyz)
+        ground = ground_under(boxes, cloud.xyz)
         has_room = ground < boxes[:, 2] + boxes[:, 5] / 2  # Any higher is the top of something else.
         clearances = [each.clearance * (each.name.casefold() in self._hanging) for each in drawn]
         boxes[has_room, 2] = (ground + clearances + boxes[:, 5] / 2)[has_room]
-        placed = _free(boxes, scene.boxes, has_room)
+        may_stack = [each.name.casefold() in self._stacking and rng.random() < 0.5 for each in drawn]
+        placed = [drawn[i].moved_to(centre) for i, centre in place(boxes, scene.boxes, has_room, may_stack).items()]
+        return _with_objects(scene, cloud, [self._seen(each, rng) for each in placed])
 
-        parts = [cloud.subset(_inside(cloud.xyz, boxes[placed]).sum(axis=1) == 0)]
-        parts += [replace(drawn[i].cloud, xyz=drawn[i].cloud.xyz + (boxes[i] - drawn[i].box)[:3]) for i in placed]
-        joined, names = _joined(parts), [*scene.names, *(drawn[i].name for i in placed)]
-        return Scene(joined, np.vstack([scene.boxes, boxes[placed]]), names, scene.id), joined
+    def _seen(self, found: CutOut, rng: np.random.Generator) -> CutOut:
+        hidden = self.settings.hide and rng.random() < self.settings.hide
+        return found.partly_hidden(found.name.casefold() in self._fitted, rng) if hidden else found
 
-    def _draw(self, scene: Scene, rng: np.random.Generator) -> list[_Object]:
+    def _draw(self, scene: Scene, rng: np.random.Generator) -> list[CutOut]:
         present = Counter(name.casefold() for name in scene.names)
         drawn = [
             objects[i]
@@ -98,21 +109,16 @@ class ObjectBank:
         return [drawn[i] for i in rng.permutation(len(drawn))]
 
 
-def _inside(xyz: Floats, boxes: Floats) -> NDArray[np.bool_]:
-    inside: NDArray[np.bool_] = ops.points_in_boxes(torch.tensor(xyz), torch.tensor(boxes)).numpy()
-    return inside
-
-
-def _cut_out(scene: Scene, cloud: PointCloud, wanted: list[int]) -> Iterator[_Object]:
+def _cut_out(scene: Scene, cloud: PointCloud, wanted: list[int]) -> Iterator[CutOut]:
     """A point in several boxes goes with the smallest, so that a shelf brings no book without its label."""
     if len(cloud) == 0:
         return
-    inside, volumes = _inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1)
+    held, volumes = inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1)
     centre = _extent(cloud.xyz)[0]
-    for i, ground in zip(wanted, _ground(scene.boxes[wanted], cloud.xyz), strict=True):
-        own, box = inside[:, i].copy(), scene.boxes[i]
-        own[own] = ~inside[own][:, volumes < volumes[i]].any(axis=1)
-        yield _Object(scene.names[i], box, cloud.subset(own), box[2] - box[5] / 2 - ground, centre)
+    for i, ground in zip(wanted, ground_under(scene.boxes[wanted], cloud.xyz), strict=True):
+        own, box = held[:, i].copy(), scene.boxes[i]
+        own[own] = ~held[own][:, volumes < volumes[i]].any(axis=1)
+        yield CutOut(scene.names[i], box, cloud.subset(own), box[2] - box[5] / 2 - ground, centre)
 
 
 def _extent(xyz: Floats) -> tuple[Floats, Floats]:
@@ -121,30 +127,14 @@ def _extent(xyz: Floats) -> tuple[Floats, Floats]:
     return middle, (high - low) / 2
 
 
-def _ground(boxes: Floats, xyz: Floats) -> Floats:
-    """(K,): the height of the lowest tenth of the points in each box's footprint, or else within its length of that.
-
-    It is infinite where there are none.
-    """
-    columns = boxes.copy()
-    columns[:, 5] = np.inf
-    surroundings = columns + 2 * boxes[:, 3:5].max(axis=1, keepdims=True) * [0, 0, 0, 1, 1, 0, 0]
-    ground = np.full(len(boxes), np.inf)
-    for i, (under, near) in enumerate(zip(_inside(xyz, columns).T, _inside(xyz, surroundings).T, strict=True)):
-        heights = xyz[under if under.any() else near, 2]
-        if len(heights):
-            ground[i] = np.partition(heights, len(heights) // 10)[len(heights) // 10]
-    return ground
-
-
-def _free(boxes: Floats, taken: Floats, usable: NDArray[np.bool_]) -> list[int]:
-    """Those of the usable ``boxes`` that overlap, seen from above, neither a taken place nor an earlier one of them."""
-    overlaps = ops.box_iou_bev(torch.tensor(boxes), torch.tensor(np.vstack([boxes, taken]))).numpy() > 0
-    placed: list[int] = []
-    for i in np.flatnonzero(usable & ~overlaps[:, len(boxes) :].any(axis=1)).tolist():
-        if not overlaps[i, placed].any():
-            placed.append(i)
-    return placed
+def _with_objects(scene: Scene, cloud: PointCloud, objects: list[CutOut]) -> tuple[Scene, PointCloud]:
+    boxes, parts = np.reshape([each.box for each in objects], (-1, 7)), [cloud, *(each.cloud for each in objects)]
+    # Each hides what came before it, down to the surface that it stands on.
+    covers = boxes + boxes[:, 5:6] * [0, 0, -0.04, 0, 0, 0.08, 0]
+    joined = _joined([part.subset(inside(part.xyz, covers[i:]).sum(axis=1) == 0) for i, part in enumerate(parts)])
+    return Scene(
+        joined, np.vstack([scene.boxes, boxes]), [*scene.names, *(each.name for each in objects)], scene.id
+    ), joined
 
 
 def _joined(clouds: list[PointCloud]) -> PointCloud:

@@ -1,0 +1,61 @@
+"""The published models, made small enough to train in minutes on one core."""
+
+import davnet
+from davnet.backbones import PointNet2Config
+from davnet.data import PreprocessingConfig
+from davnet.heads import (
+    DARConfig,
+    DistributionRegressionConfig,
+    ScaleAdaptiveEncoderConfig,
+    VoteNetHeadConfig,
+    VotingConfig,
+)
+from davnet.layers import SetAbstractionConfig
+from davnet.losses import DistanceAssignerConfig
+from davnet.recipes import Recipe, Schedule
+
+NARROWER = 4
+
+
+def small_davnet(scenes):
+    """The paper's parts and losses, with its lengths scaled to the objects. Votes have VoteNet's L1 in every row."""
+    task = davnet.data.derive_task(scenes)
+
+    def stage(count, radius, *widths):
+        return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
+
+    stages = stage(1024, 0.2, 16, 32), stage(512, 0.4, 32, 64), stage(128, 0.8, 64, 64), stage(64, 1.2, 64, 64)
+    model = davnet.DetectorConfig(
+        task=task,
+        preprocessing=PreprocessingConfig(points=4096),
+        backbone=PointNet2Config(stages=stages, propagations=((64,), (64, 64))),
+        voting=VotingConfig(widths=(64,)),
+        head=VoteNetHeadConfig(clustering=stage(128, 0.3, 64, 64), widths=(64, 64)),
+        assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
+        refiner=DARConfig(
+            encoder=ScaleAdaptiveEncoderConfig(node_channels=16, widths=(128,)),
+            regression=DistributionRegressionConfig(widths=(128,)),
+        ),
+    )
+    return Recipe(
+        model=model,
+        augmentation=davnet.recipes.get("davnet-sunrgbd").augmentation,
+        # The paper's own schedule needs a hundred times as many steps.
+        schedule=Schedule(batch_size=4, learning_rate=0.006, weight_decay=0.01, gradient_clip=10),
+    )
+
+
+def small_iassd():
+    recipe = Recipe(**_narrowed(davnet.recipes.get("iassd-kitti").model_dump(mode="json")))
+    return recipe.replace({"schedule.batch_size": 2})
+
+
+def _narrowed(settings):
+    if isinstance(settings, list):
+        return [_narrowed(each) for each in settings]
+    if not isinstance(settings, dict):
+        return settings
+    return {
+        key: [max(16, width // NARROWER) for width in value] if key in ("widths", "fuse") else _narrowed(value)
+        for key, value in settings.items()
+    }

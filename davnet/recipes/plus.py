@@ -1,0 +1,108 @@
+"""DAVNet with the changes that won our experiments, at any width, and as recipes for the three benchmarks.
+
+Its lengths are VoteNet's, times the task's scale.
+"""
+
+import math
+
+from davnet.backbones import BackboneConfig, PointNet2Config
+from davnet.data import PreprocessingConfig
+from davnet.data.statistics import FURNITURE_SIDE
+from davnet.detector import DetectorConfig
+from davnet.heads import (
+    DARConfig,
+    DARLossConfig,
+    DistributionRegressionConfig,
+    ScaleAdaptiveEncoderConfig,
+    VoteNetHeadConfig,
+    VoteNetLossWeights,
+    VotingConfig,
+)
+from davnet.layers import SetAbstractionConfig
+from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
+from davnet.recipes.lidar import iassd_kitti
+from davnet.recipes.published import davnet_scannet, davnet_sunrgbd
+from davnet.recipes.recipe import Recipe
+from davnet.recipes.schedule import Schedule
+from davnet.samplers import ClassAwareSamplerConfig
+from davnet.task import Task
+
+FULL_WIDTH = 64
+SCHEDULE = Schedule(learning_rate=0.006, muon=2, weight_decay=0.01, gradient_clip=10)
+
+
+def davnet_plus_sunrgbd() -> Recipe:
+    return _improved(davnet_sunrgbd(), "davnet-plus-sunrgbd")
+
+
+def davnet_plus_scannet() -> Recipe:
+    recipe = _improved(davnet_scannet(), "davnet-plus-scannet")
+    return recipe.replace({"augmentation.quarter_turns": True, "augmentation.scale": (0.9, 1.1)})
+
+
+def davnet_plus_kitti() -> Recipe:
+    recipe = iassd_kitti()
+    car = recipe.model.task.classes[0]
+    recipe = recipe.replace({"model.task.scale": math.fsum(car.size) / 3 / FURNITURE_SIDE})
+    return _improved(recipe, "davnet-plus-kitti")
+
+
+def _improved(published: Recipe, name: str) -> Recipe:
+    """With the benchmark's own input, augmentation, epochs and protocol."""
+    old = published.model
+    model = plus_model(old.task, FULL_WIDTH, old.preprocessing)
+    # A run a hundred times longer than those that chose the rate needs a lower one.
+    schedule = SCHEDULE.replace(epochs=published.schedule.epochs, learning_rate=0.002)
+    return published.replace(name=name, model=model.replace(protocol=old.protocol), schedule=schedule)
+
+
+def plus_model(
+    task: Task, width: int, inputs: PreprocessingConfig, backbone: BackboneConfig | None = None
+) -> DetectorConfig:
+    """``width`` is the first layer's channels."""
+    wide, margin = 4 * width, 0.02 * task.scale
+    return DetectorConfig(
+        task=task,
+        preprocessing=inputs,
+        backbone=backbone or _pointnet2(task, width, inputs.points),
+        voting=VotingConfig(
+            widths=(wide,),
+            normalise=False,
+            count=32 * width,
+            sampler=ClassAwareSamplerConfig(widths=(2 * width,), margin=margin),
+        ),
+        vote_loss=ContextualCentroidLossConfig(margin=margin, pull=0),
+        head=VoteNetHeadConfig(
+            clustering=_stage(task, min(256, 8 * width), 0.3, wide, wide),
+            widths=(wide, wide),
+            sample_seeds_in_eval=False,
+            # Until the bin is learned the residual is noise, and the refiner corrects it anyway.
+            weights=VoteNetLossWeights(heading_bin=3, heading_residual=1),
+            reach=task.scale,
+        ),
+        assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
+        refiner=DARConfig(
+            encoder=ScaleAdaptiveEncoderConfig(node_channels=min(32, width), widths=(2 * wide,), surface=True),
+            regression=DistributionRegressionConfig(widths=(2 * wide,)),
+            offsets_from="proposal",
+            passes=2,
+            loss=DARLossConfig(beta=0.1),
+        ),
+    )
+
+
+def _stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:
+    return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
+
+
+def _pointnet2(task: Task, width: int, points: int) -> BackboneConfig:
+    wide = 4 * width
+    return PointNet2Config(
+        stages=(
+            _stage(task, points // 4, 0.2, width, 2 * width),
+            _stage(task, max(32 * width, points // 16), 0.4, 2 * width, wide),
+            _stage(task, max(8 * width, points // 64), 0.8, wide, wide),
+            _stage(task, 4 * width, 1.2, wide, wide),
+        ),
+        propagations=((wide,), (wide,), (wide, wide)),
+    )
