@@ -72,5 +72,5 @@ def test_a_second_pass_refines_the_firsts_boxes_and_the_loss_is_their_mean():
     both = module(seeds, proposals)
     assert_close(module.decode(both).boxes, module.decode(second).boxes)
     assert_close(module.decode(both).confidence, proposals.confidence * second.iou)
-    one, two, mean = (module.loss(each, all_positive(wanted), targets_of(wanted)) for each in (first, second, both))
+    one, two, mean = (module.loss(each, all_positive(wanted), targets_of(*wanted)) for each in (first, second, both))
     assert_close(mean, {name: (one[name] + two[name]) / 2 for name in one})
