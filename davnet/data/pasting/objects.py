@@ -42,7 +42,7 @@ class CutOut:
         return replace(self, box=np.hstack([centre, self.box[3:]]), cloud=cloud)
 
     def partly_hidden(self, refit: bool, rng: np.random.Generator) -> Self:
-        """Without its points below a slanting plane, as behind something else. ``refit`` shrinks the box to the rest."""
+        """Without its points below a slanting plane, as behind something. ``refit`` shrinks the box to the rest."""
         points, normal = self.in_box(), rng.normal(size=3)
         heights = points / self.box[3:6] @ [*normal[:2], abs(normal[2])]
         keep = heights >= np.quantile(heights, rng.uniform(0.3, 0.9))
