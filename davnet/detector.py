@@ -61,7 +61,7 @@ class DetectorConfig(Config):
             self.backbone.check_channels(self.preprocessing.build(self.task).channels)
             seeds = self.backbone.seed_count(self.preprocessing.points)
             part = "voting"
-            votes = self.voting.vote_count(seeds)
+            votes = self.voting.kept_of(seeds, "seeds")
             part = "head"
             self.head.check_votes(votes)
         except ValueError as error:

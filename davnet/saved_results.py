@@ -50,9 +50,7 @@ def score_results(folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat
         )
     if frames := kitti_frames(scenes):
         return kitti_scores([each.objects for each in frames], [_as_results(files[each.id], each) for each in frames])
-    return indoor_scores(
-        scenes, [scan_format.our_detections(_as_detections(files[scene.id], scene)) for scene in scenes]
-    )
+    return indoor_scores(scenes, [read_results(files[scene.id], scene, scan_format) for scene in scenes])
 
 
 def _as_results(path: Path, frame: KittiScene) -> KittiObjects:
@@ -61,7 +59,8 @@ def _as_results(path: Path, frame: KittiScene) -> KittiObjects:
     return frame.camera.results(read_detections(path))
 
 
-def _as_detections(path: Path, scene: Scene) -> Detections:
+def read_results(path: Path, scene: Scene, scan_format: ScanFormat) -> Detections:
+    """One file of `save_results`, in metres with z up."""
     if isinstance(scene, KittiScene) and is_result_file(path):
         return scene.camera.detections(KittiObjects.from_file(path, scored=True))
-    return read_detections(path)
+    return scan_format.our_detections(read_detections(path))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import numpy as np
-import torch
 
-from davnet import ops
+from davnet.data.geometry import inside
+from davnet.data.statistics import typical_side
 from davnet.scan_format import METRES, UNIT_NAMES, Axis, ScanFormat, Unit
 from davnet.scene import Floats, Scene
 
@@ -22,10 +22,10 @@ def misplacement(xyz: Floats, boxes: Floats) -> str:
     for trait, option, other in others:
         guesses[f"the labels seem to {trait}, unlike the scans; convert them"] = other.our_boxes(boxes)
         guesses[f"the scans seem to {trait}; convert the labels to match, and pass {option}"] = other.their_boxes(boxes)
-    some = torch.tensor(xyz[:: 1 + len(xyz) // 50_000])
+    some = xyz[:: 1 + len(xyz) // 50_000]
 
     def share_filled(guess: str) -> float:
-        share = ops.points_in_boxes(some, torch.tensor(guesses[guess][:200])).any(dim=0).double().mean().item()
+        share = float(inside(some, guesses[guess][:200]).any(axis=0).mean())
         return share if share > 0.5 else 0
 
     return max(guesses, key=share_filled)
@@ -35,7 +35,7 @@ def frame_notes(scenes: Sequence[Scene], scan_format: ScanFormat) -> Iterator[st
     """For scans and labels that agree with each other, but perhaps not with ``scan_format``."""
     if not any(scene.names for scene in scenes):
         return
-    side = float(np.median(np.vstack([scene.boxes for scene in scenes])[:, 3:6].mean(axis=1)))
+    side = typical_side(scenes)
     if side > _LARGEST_OBJECT:
         unit: Unit = "mm" if side * METRES["cm"] > 2 else "cm"
         yield f"a typical object measures {side:,.0f} m; if the files are in {UNIT_NAMES[unit]}, pass --unit {unit}"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from davnet import Detector, ScanFormat
 
 Data = Annotated[Path, typer.Option(help="The data set's folder. Its layout is recognised.")]
-Split = Annotated[str, typer.Option(help="Ignored if the data set has no splits.")]
+Split = Annotated[str, typer.Option(help="In an undivided folder, as the model's training divided it.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes a GPU if there is one.")]
 Unit = Annotated[
     str | None, typer.Option(help="Of the files: m, cm, mm, ft, us-ft or in.  [default: the model's, or m]")
@@ -37,8 +37,8 @@ Settings = Annotated[
 
 def scan_format(unit: str | None, up: str | None, columns: str | None, model: "Detector | None" = None) -> "ScanFormat":
     """What the options leave open is as in the ``model``'s training files."""
-    given = {name: value for name, value in (("unit", unit), ("up", up), ("columns", columns)) if value is not None}
-    return model.config.scan_format.replace(given) if model else davnet.ScanFormat.model_validate(given)
+    usual = model.config.scan_format if model else davnet.ScanFormat()
+    return usual.overridden(unit=unit, up=up, columns=columns)
 
 
 def import_plugins(plugins: list[str] | None) -> None:

@@ -13,7 +13,7 @@ def show(
     model: Annotated[Path | None, typer.Option(help="Show what this model finds, and how.")] = None,
     labels: Annotated[Path | None, typer.Option(help="The scan's labels.  [default: those in its data set]")] = None,
     predictions: Annotated[Path | None, typer.Option(help="Saved detections, in place of a model.")] = None,
-    scene: Annotated[str | None, typer.Option(help="The id of a data set's scene.  [default: its first]")] = None,
+    scene: Annotated[str | None, typer.Option(help="A data set's scene.  [default: a labelled one]")] = None,
     out: Annotated[
         list[Path] | None, typer.Option(help="An .html or .png file. Repeatable.  [default: SCAN-view.html and .png]")
     ] = None,

@@ -19,7 +19,7 @@ from davnet.cli.options import (
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="'auto', a published recipe's name, or a run's recipe.json.")],
+    recipe: Annotated[str, typer.Argument(help="A recipe's name, such as auto, or a run's recipe.json.")],
     data: Data,
     out: Annotated[Path | None, typer.Option(help="The run's folder.  [default: runs/RECIPE-DATA]")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Fit the schedule into this many steps.")] = None,

@@ -7,7 +7,8 @@ from davnet.files import BLANK
 from davnet.scan_format import Unit
 
 _LENGTH = r"(?<![a-z])(?:[dc]?[xyz]|[lwh]|easting|northing|elevation|length|width|height)"
-_UNIT = re.compile(_LENGTH + r"\s*[_(\[]\s*(m|mm|cm|ft|in)(?![a-z])", re.IGNORECASE)
+_UNITS = "m|mm|cm|ft|in"
+_UNIT = re.compile(rf"{_LENGTH}\s*[_(\[]\s*({_UNITS})(?![a-z])", re.IGNORECASE)
 
 
 def split_fields(line: str, separator: str) -> list[str]:
@@ -40,7 +41,7 @@ def is_prose(line: str) -> bool:
 
 
 def without_units(header: str) -> str:
-    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|_(m|mm|cm|ft|rad|deg|degrees)\b", " ", header)
+    return re.sub(rf"\([^()]*\)|\[[^\[\]]*\]|_({_UNITS}|rad|deg|degrees)\b", " ", header)
 
 
 def check_unit(header: str, unit: Unit) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from davnet import ops
+from davnet.data.geometry import inside
 from davnet.data.scans import read_points
 from davnet.data.tiling import width_of
 from davnet.errors import InputError
@@ -33,6 +32,11 @@ def require_boxes(scenes: Sequence[Scene]) -> None:
         raise InputError(f"none of the {len(scenes)} scenes has a box, so there is nothing to learn")
 
 
+def typical_side(scenes: Sequence[Scene]) -> float:
+    """The median of the boxes' mean sides, in metres."""
+    return float(np.median(np.vstack([scene.boxes for scene in scenes])[:, 3:6].mean(axis=1)))
+
+
 def derive_task(scenes: Sequence[Scene]) -> Task:
     """The classes in ``scenes`` with their median sizes, whether any box is turned, and the objects' scale."""
     require_boxes(scenes)
@@ -45,7 +49,7 @@ def derive_task(scenes: Sequence[Scene]) -> Task:
             for name in class_names(names)
         ),
         oriented=bool(boxes[:, 6].any()),
-        scale=float(np.median(boxes[:, 3:6].mean(axis=1))) / FURNITURE_SIDE,
+        scale=typical_side(scenes) / FURNITURE_SIDE,
     )
 
 
@@ -69,10 +73,9 @@ def survey_scans(scenes: Sequence[Scene]) -> Survey:
     labelled, rows, widths, ends, views = [scene for scene in scenes if scene.names], [], [], [], []
     for scene in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]:
         cloud = read_points(scene.scan)
-        some = torch.tensor(cloud.xyz[:: 1 + len(cloud) // _SURVEYED_POINTS])
-        inside = ops.points_in_boxes(some, torch.tensor(scene.boxes)).any(dim=1)
-        rows.append((len(cloud), int(inside.sum()) / max(1, len(some))))
-        views.append(_view(some.numpy()))
+        some = cloud.xyz[:: 1 + len(cloud) // _SURVEYED_POINTS]
+        rows.append((len(cloud), inside(some, scene.boxes).any(axis=1).sum() / max(1, len(some))))
+        views.append(_view(some))
         widths.append(width_of(cloud.xyz))
         intensity = np.zeros(1) if cloud.intensity is None or not len(cloud) else cloud.intensity
         ends.append(np.percentile(intensity, [1, 99]).tolist())

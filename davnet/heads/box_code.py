@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from davnet import losses
 from davnet.boxes import wrap_angle
+from davnet.structures import LossTerms
 
 SMALLEST_SIZE = 0.01
 """As a share of the size prior. A residual below -1 would otherwise turn a box inside out."""
@@ -25,6 +27,15 @@ def encode_heading(yaw: Tensor, bins: int) -> tuple[Tensor, Tensor]:
 
 def decode_heading(bin_index: Tensor, residual: Tensor, bins: int) -> Tensor:
     return wrap_angle((bin_index + residual / 2) * (math.tau / bins))
+
+
+def heading_losses(logits: Tensor, residuals: Tensor, yaw: Tensor, positive: Tensor) -> LossTerms:
+    """Unweighted, for ``logits`` (B, P, bins) and ``residuals`` (B, P, bins, 1) that should give ``yaw`` (B, P)."""
+    bin_index, turn = encode_heading(yaw, logits.shape[2])
+    return {
+        "heading_bin": losses.classification_loss(logits, bin_index, positive),
+        "heading_residual": losses.regression_loss(pick(residuals, bin_index), turn[..., None], positive),
+    }
 
 
 def encode_size(sizes: Tensor, priors: Tensor) -> Tensor:

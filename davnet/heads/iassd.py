@@ -3,19 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from davnet import boxes, losses
 from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
-from davnet.heads.box_code import decode_heading, encode_heading, pick
+from davnet.heads.box_code import decode_heading, heading_losses, pick
 from davnet.layers import BallConfig, BallPooling, MultiScalePooling, OutputLayer, PoolingConfig, SharedMLP, Widths
-from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
+from davnet.samplers import Sampler
 from davnet.samplers.learned import INITIAL_LOGIT
+from davnet.samplers.optional import OptionalSampling
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes
 from davnet.task import Task
 
@@ -126,10 +126,7 @@ class IASSDHead(Head[IASSDOutput]):
             "corner": losses.corner_loss(self.decode(output).boxes, assignment.boxes, positive, self.scale),
         }
         if self.bins:
-            bin_index, turn = encode_heading(yaw - self._first_bin(), self.bins)
-            predicted_turn = pick(output.heading_residuals, bin_index)
-            terms["heading_bin"] = losses.classification_loss(output.heading_logits, bin_index, positive)
-            terms["heading_residual"] = losses.regression_loss(predicted_turn, turn[..., None], positive)
+            terms |= heading_losses(output.heading_logits, output.heading_residuals, yaw - self._first_bin(), positive)
         return {name: self.weights[name] * term for name, term in terms.items()}
 
     def _first_bin(self) -> float:
@@ -137,8 +134,8 @@ class IASSDHead(Head[IASSDOutput]):
         return -math.pi + math.pi / self.bins
 
 
-class IASSDHeadConfig(HeadConfig):
-    """The defaults are the published ones, for cars."""
+class IASSDHeadConfig(HeadConfig, OptionalSampling):
+    """The defaults are the published ones, for cars. ``count`` is how many votes get a box."""
 
     pooling: PoolingConfig = PoolingConfig(
         radius=4.8,
@@ -153,10 +150,6 @@ class IASSDHeadConfig(HeadConfig):
     """Unused if the task is not oriented."""
     longest_vote: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (3.0, 3.0, 2.0)
     """Along x, y and z, in units of the task's scale."""
-    count: PositiveInt | None = None
-    """How many votes get a box. If None, all do."""
-    sampler: SamplerConfig = FarthestPointSamplerConfig()
-    """Chooses them."""
     weights: IASSDLossWeights = IASSDLossWeights()
 
     def build(self, channels: int, task: Task) -> IASSDHead:
@@ -166,21 +159,14 @@ class IASSDHeadConfig(HeadConfig):
             size_priors=task.size_priors(),
             heading_bins=self.heading_bins if task.oriented else None,
             longest_vote=[task.scale * length for length in self.longest_vote],
-            sampler=self.sampler.build(channels, task) if self.count else None,
+            sampler=self.build_sampler(channels, task),
             count=self.count or 0,
             scale=task.scale,
             weights=self.weights,
         )
 
     def check_votes(self, count: int) -> None:
-        if self.count and self.count > count:
-            raise ValueError(f"count is {self.count}, but there are only {count} votes")
-
-    @model_validator(mode="after")
-    def _sampler_is_used(self) -> Self:
-        if self.count is None and self.sampler != FarthestPointSamplerConfig():
-            raise ValueError("sampler has nothing to choose unless count is set")
-        return self
+        self.kept_of(count, "votes")
 
 
 def _centre_units(priors: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from davnet import boxes, losses
 from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
-from davnet.heads.box_code import decode_heading, decode_size, encode_heading, encode_size, pick
+from davnet.heads.box_code import decode_heading, decode_size, encode_size, heading_losses, pick
 from davnet.layers import OutputLayer, SetAbstraction, SetAbstractionConfig, SharedMLP, Widths
 from davnet.samplers import FarthestPointSampler
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes
@@ -128,10 +128,7 @@ class VoteNetHead(Head[VoteNetOutput]):
             "classification": losses.classification_loss(output.class_logits, labels, positive),
         }
         if self.oriented:
-            bin_index, turn = encode_heading(yaw, self.heading_bins)
-            predicted_turn = pick(output.heading_residuals, bin_index)
-            terms["heading_bin"] = losses.classification_loss(output.heading_logits, bin_index, positive)
-            terms["heading_residual"] = losses.regression_loss(predicted_turn, turn[..., None], positive)
+            terms |= heading_losses(output.heading_logits, output.heading_residuals, yaw, positive)
         return {name: self.weights[name] * term for name, term in terms.items()}
 
 

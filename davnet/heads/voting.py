@@ -1,13 +1,11 @@
 from collections.abc import Sequence
-from typing import Self
 
-from pydantic import PositiveInt, model_validator
 from torch import nn
 from torch.nn.functional import normalize
 
-from davnet.config import Config
 from davnet.layers import OutputLayer, SharedMLP, Widths
-from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
+from davnet.samplers import Sampler
+from davnet.samplers.optional import OptionalSampling
 from davnet.structures import PointSet, Votes
 from davnet.task import Task
 
@@ -43,28 +41,15 @@ class Voting(nn.Module):
         return Votes(voters, voters.xyz + self.scale * offsets, features, None if self.sampler is None else seeds)
 
 
-class VotingConfig(Config):
+class VotingConfig(OptionalSampling):
+    """``count`` is how many seeds vote."""
+
     widths: Widths = (256, 256)
     adjust_features: bool = True
     """Whether a vote also changes its seed's features."""
     normalise: bool = True
     """Whether each vote's features are scaled to length 1."""
-    count: PositiveInt | None = None
-    """How many seeds vote. If None, all do."""
-    sampler: SamplerConfig = FarthestPointSamplerConfig()
-    """Chooses them."""
 
     def build(self, channels: int, task: Task) -> Voting:
-        sampler = self.sampler.build(channels, task) if self.count else None
+        sampler = self.build_sampler(channels, task)
         return Voting(channels, self.widths, self.normalise, task.scale, self.adjust_features, sampler, self.count or 0)
-
-    def vote_count(self, seeds: int) -> int:
-        if self.count and self.count > seeds:
-            raise ValueError(f"count is {self.count}, but there are only {seeds} seeds")
-        return self.count or seeds
-
-    @model_validator(mode="after")
-    def _sampler_is_used(self) -> Self:
-        if self.count is None and self.sampler != FarthestPointSamplerConfig():
-            raise ValueError("sampler has nothing to choose unless count is set")
-        return self

@@ -21,9 +21,9 @@ def regression_loss(values: Tensor, wanted: Tensor, mask: Tensor, beta: float = 
     return masked_mean(smooth_l1_loss(values, wanted, reduction="none", beta=beta).mean(dim=-1), mask)
 
 
-def objectness_loss(logits: Tensor, assignment: Assignment, object_weight: float = 0.8) -> Tensor:
-    """Cross-entropy of ``logits`` (B, P, 2), background then object. Background weighs 1 - object_weight."""
-    weights = torch.where(assignment.positive, object_weight, 1 - object_weight)
+def objectness_loss(logits: Tensor, assignment: Assignment) -> Tensor:
+    """Cross-entropy of ``logits`` (B, P, 2), background then object. Objects weigh four times as much."""
+    weights = torch.where(assignment.positive, 0.8, 0.2)
     errors = weights * _cross_entropy(logits, assignment.positive.long())
     return masked_mean(errors, assignment.positive | assignment.negative)
 

@@ -22,7 +22,7 @@ def ablations(davnet: DetectorConfig) -> dict[str, DetectorConfig]:
         "4.1 without the standard deviation": full.replace({"quality.standard_deviation": False}),
         "4.2 with the standard deviation": full.replace({"quality.standard_deviation": True}),
         "5.1 objectness alone": None,
-        "5.2 IoU from first-stage features": full.replace(encoder=None, regression=None),
-        "5.3 IoU from aggregated features": full.replace(regression=None),
+        "5.2 IoU from first-stage features": full.replace(encoder=None, regression=None, passes=1),
+        "5.3 IoU from aggregated features": full.replace(regression=None, passes=1),
     }
     return {row: davnet.replace(refiner=refiner) for row, refiner in refiners.items()}

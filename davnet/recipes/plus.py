@@ -1,4 +1,4 @@
-"""DAVNet with the changes that won our experiments, at any width, and as recipes for the three benchmarks.
+"""The DAVNet that `auto` trains, at any width, and as recipes for the three benchmarks.
 
 Its lengths are VoteNet's, times the task's scale.
 """
@@ -20,7 +20,7 @@ from davnet.heads import (
 )
 from davnet.layers import SetAbstractionConfig
 from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
-from davnet.recipes.lidar import iassd_kitti
+from davnet.recipes.lidar import davnet_kitti
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule
@@ -41,19 +41,20 @@ def davnet_plus_scannet() -> Recipe:
 
 
 def davnet_plus_kitti() -> Recipe:
-    recipe = iassd_kitti()
+    recipe = davnet_kitti()
     car = recipe.model.task.classes[0]
     recipe = recipe.replace({"model.task.scale": math.fsum(car.size) / 3 / FURNITURE_SIDE})
     return _improved(recipe, "davnet-plus-kitti")
 
 
 def _improved(published: Recipe, name: str) -> Recipe:
-    """With the benchmark's own input, augmentation, epochs and protocol."""
+    """With the benchmark's own input, augmentation, epochs and postprocessing."""
     old = published.model
     model = plus_model(old.task, FULL_WIDTH, old.preprocessing)
-    # A run a hundred times longer than those that chose the rate needs a lower one.
+    model = model.replace(postprocessing=old.postprocessing, protocol=old.protocol)
+    # A run of hours needs a lower rate than one of minutes.
     schedule = SCHEDULE.replace(epochs=published.schedule.epochs, learning_rate=0.002)
-    return published.replace(name=name, model=model.replace(protocol=old.protocol), schedule=schedule)
+    return published.replace(name=name, model=model, schedule=schedule)
 
 
 def plus_model(

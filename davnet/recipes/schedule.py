@@ -57,7 +57,7 @@ class CosineCycle(Decay):
 
 
 class Schedule(Config):
-    """Training uses AdamW, which is Adam when ``weight_decay`` is 0.
+    """AdamW, which is Adam when ``weight_decay`` is 0, trains what ``muon`` does not.
 
     The run lasts ``steps`` if that is set, else ``minutes``, else ``epochs``. The first two stretch or shrink the
     whole schedule, so a decay at epoch 90 of 180 still comes half way.
@@ -69,7 +69,7 @@ class Schedule(Config):
     minutes: PositiveFloat | None = None
     learning_rate: PositiveFloat = 0.001
     muon: PositiveFloat | None = None
-    """If set, Muon trains the hidden layers' matrices, at this multiple of the learning rate."""
+    """If set, Muon trains the hidden layers' matrices, at this multiple of the learning rate and a fixed momentum."""
     decay: Decay = OneCycle()
     weight_decay: NonNegativeFloat = 0.0
     beta2: float = Field(default=0.999, ge=0, lt=1)

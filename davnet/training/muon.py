@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from davnet.layers.sparse import SparseConv
 from davnet.mlp import OutputLayer
 
 _MOMENTUM = 0.95
@@ -19,8 +20,9 @@ _ADAM_SIZE = 0.2
 
 def hidden_weights(module: nn.Module) -> list[Tensor]:
     """The matrices that suit Muon: not those that read bare coordinates, nor those that give the outputs."""
-    layers = (each for each in module.modules() if isinstance(each, nn.Linear) and not isinstance(each, OutputLayer))
-    return list(dict.fromkeys(layer.weight for layer in layers if min(layer.weight.shape) > 8))
+    layers = (each for each in module.modules() if isinstance(each, nn.Linear | SparseConv))
+    weights = (layer.weight for layer in layers if not isinstance(layer, OutputLayer))
+    return list(dict.fromkeys(weight for weight in weights if min(len(weight), weight.shape[-1]) > 8))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -49,4 +51,5 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"] = torch.zeros_like(weight)
             ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(orthogonalised(ahead), alpha=group["lr"] * _ADAM_SIZE * max(weight.shape) ** 0.5)
+            update = orthogonalised(ahead.flatten(1))
+            weight.sub_(update.reshape_as(weight), alpha=group["lr"] * _ADAM_SIZE * max(update.shape) ** 0.5)

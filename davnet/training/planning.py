@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from davnet import recipes
+from davnet.backbones import SparseUNetConfig
 from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans
 from davnet.detector import DetectorConfig
 from davnet.errors import InputError
@@ -28,7 +29,8 @@ def new_recipe(
     """``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit."""
     if isinstance(recipe, str):
         recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
-        if start and recipe.name == "auto":
+        sparse = start and isinstance(start.backbone, SparseUNetConfig)
+        if start and (recipe.name == "auto" or (recipe.name == "auto-sparse" and sparse)):
             recipe = recipe.replace(model=adapted(start, recipe.model.task))
     # A length given now replaces the recipe's own, in whichever unit that was.
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:

@@ -1,6 +1,6 @@
 """One optimiser step. Nothing in it reads a value back from the device."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import torch
 from lightning_fabric import Fabric
@@ -61,9 +61,10 @@ class Learner:
         self.execution = execution or Execution()
         hidden = hidden_weights(detector) if schedule.muon else []
         others = [each for each in detector.parameters() if not any(each is matrix for matrix in hidden)]
-        self.adam = torch.optim.AdamW(others, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True)
-        self.muon = Muon(hidden, schedule.learning_rate, schedule.weight_decay)
-        self.optimisers = {"adam": self.adam, "muon": self.muon}
+        settings: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
+        self.optimisers: dict[str, torch.optim.Optimizer] = {"adam": torch.optim.AdamW(others, **settings, fused=True)}
+        if schedule.muon:
+            self.optimisers["muon"] = Muon(hidden, **settings)
         self._parameters = list(detector.parameters())
         objective = Objective(detector, bf16=self.execution.precision == "bf16")
         if self.execution.compile:
@@ -75,8 +76,8 @@ class Learner:
     def step(self, batch: Batch, step: int) -> dict[str, Tensor]:
         """Learn from ``batch``. Returns each loss term and the gradient's norm, still on the device."""
         self._follow_schedule(step)
-        self.adam.zero_grad()
-        self.muon.zero_grad()
+        for optimiser in self.optimisers.values():
+            optimiser.zero_grad()
         if self.execution.cuda_graphs:
             torch.compiler.cudagraph_mark_step_begin()
         batch = batch.to(self.fabric.device)
@@ -88,14 +89,15 @@ class Learner:
         norm = nn.utils.get_total_norm([each.grad for each in parameters if each.grad is not None], foreach=True)
         if self.schedule.gradient_clip is not None:
             nn.utils.clip_grads_with_norm_(parameters, self.schedule.gradient_clip, norm, foreach=True)
-        self.adam.step()
-        self.muon.step()
+        for optimiser in self.optimisers.values():
+            optimiser.step()
         return dict(zip(terms, values.detach(), strict=True)) | {GRADIENT_NORM: norm}
 
     def _follow_schedule(self, step: int) -> None:
         rate = self.schedule.learning_rate_at(step)
-        self.adam.param_groups[0].update(lr=rate, betas=self.schedule.betas_at(step))
-        self.muon.param_groups[0].update(lr=rate * (self.schedule.muon or 0))
+        self.optimisers["adam"].param_groups[0].update(lr=rate, betas=self.schedule.betas_at(step))
+        if self.schedule.muon:
+            self.optimisers["muon"].param_groups[0].update(lr=rate * self.schedule.muon)
         momentum = self.schedule.norm_momentum_at(step)
         if momentum == self._momentum:
             return

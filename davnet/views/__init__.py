@@ -5,10 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from davnet.data import folder, read_detections, read_labels, read_points
+from davnet.data import folder, read_labels, read_points
 from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.files import PathLike, atomic_write
+from davnet.saved_results import read_results
 from davnet.scan_format import STANDARD, ScanFormat, default_format
 from davnet.scene import Detections, Scan, Scene
 from davnet.views.content import Content, gather
@@ -67,10 +68,10 @@ def show(
         path = Path(scan) if isinstance(scan, str | os.PathLike) else None
         scan = Scene(read_points(scan, scan_format), id=path.name if path else "")
         labels = labels or (path and folder.labels_of(path))
+    if isinstance(detections, Detections):
+        detections = scan_format.our_detections(detections)
+    elif detections is not None:
+        detections = read_results(Path(detections), scan, scan_format)
     if labels:
         scan = Scene(scan.scan, *read_labels(labels, scan_format), id=scan.id)
-    if detections is not None:
-        detections = scan_format.our_detections(
-            detections if isinstance(detections, Detections) else read_detections(detections)
-        )
     return View(gather(scan, title or scan.id or "Scan", min_score, detector, detections, scan_format.unit))

@@ -25,6 +25,8 @@ def test_saved_results_score_as_the_model_did_and_are_never_overwritten(davnet_c
     assert {len(line.split()) for line in Path("results/000001.txt").read_text().splitlines()} == {16}
     davnet_command("eval", "--predictions", "results", "--data", "kitti", "--json", "saved.json")
     assert Path("model.json").read_text() == Path("saved.json").read_text()
+    shown = "--scene", "000001", "--predictions", "results/000001.txt", "--out", "view.html"
+    assert "Saved" in davnet_command("show", "kitti", *shown)
     assert "new or empty" in davnet_command(*command, fails=True)
 
 

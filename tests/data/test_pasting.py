@@ -12,12 +12,12 @@ from davnet.data.preprocessing import Preprocessing
 from tests.tiny import TASK
 
 
-def chair_on_a_floor(i):
+def chair_on_a_floor(i, points=50):
     """The floor's height and the chair's intensity are i / 10 and i + 1. The floor's intensity is 0."""
     rng = np.random.default_rng(i)
     box = np.array([*rng.uniform(-3, 3, 2), i / 10 + 0.5, 0.6, 0.6, 0.98, rng.uniform(-3, 3)])
     floor = np.column_stack([rng.uniform(-5, 5, (3000, 2)), np.full(3000, i / 10), np.zeros(3000)])
-    chair = np.column_stack([box[:3] + rng.uniform(-0.2, 0.2, (50, 3)), np.full(50, i + 1)])
+    chair = np.column_stack([box[:3] + rng.uniform(-0.2, 0.2, (points, 3)), np.full(points, i + 1)])
     return Scene(PointCloud.from_array(np.vstack([floor, chair])), [box], ["Chair"], str(i))
 
 
@@ -58,10 +58,32 @@ def moved(scene, by, rows=slice(None)):
     return Scene(replace(scene.scan, xyz=xyz), scene.boxes + np.pad(by, (0, 4)), scene.names)
 
 
-def test_objects_that_hang_keep_their_height_above_the_floor():
-    scene, _ = paste_among([moved(each, (0, 0, 2), slice(-50, None)) for each in SCENES], chair=6)
+@pytest.mark.parametrize("points", [50, 500])
+def test_objects_that_hang_keep_their_height_above_the_floor(points):
+    hanging = [moved(chair_on_a_floor(i, points), (0, 0, 2), slice(-points, None)) for i in range(8)]
+    scene, _ = paste_among(hanging, chair=6)
     assert len(scene.names) > 2
     assert scene.boxes[:, 2] == pytest.approx(2.8)
+
+
+def test_objects_come_from_scans_whose_floor_lies_lower_than_they_are_tall():
+    def walled(scene):
+        wall = np.column_stack([np.full(600, 5), np.linspace(-5, 5, 600), np.linspace(1, 9, 600)])
+        return Scene(PointCloud(np.vstack([scene.scan.xyz, wall])), scene.boxes, scene.names)
+
+    scene, _ = paste_among([moved(walled(each), (0, 0, 2 * (i == 3))) for i, each in enumerate(SCENES)], chair=6)
+    assert len(scene.names) > 3
+
+
+def test_a_scene_without_room_keeps_its_instance_labels():
+    scenes = [Scene(replace(SCENES[0].scan, instances=np.zeros(3050, int)), SCENES[0].boxes, ["chair"])] * 4
+    assert paste_among(scenes, chair=3)[1].instances is not None
+
+
+def test_a_column_that_a_pasted_object_lacks_is_blamed_on_its_scan():
+    scenes = [Scene(PointCloud(each.scan.xyz, source="bare"), each.boxes, each.names) for each in SCENES]
+    _, cloud = paste_among([*scenes[:3], SCENES[3]], chair=4)
+    assert (cloud.intensity, cloud.source) == (None, "bare")
 
 
 def test_scans_in_survey_coordinates_exchange_objects_too():
@@ -123,6 +145,16 @@ def test_objects_land_on_others_only_if_their_class_does_so_in_the_data(stacked)
     assert (bottoms > 0.9).any() == stacked
     for scene, _ in results:
         assert ops.box_iou_3d(*[torch.tensor(scene.boxes)] * 2).triu(1).max() < 1e-9
+
+
+def test_an_object_that_carries_another_stays_whole():
+    carrying = []
+    for scene, _ in pasted_crates(crates(1, stacked=True), hide=1):
+        boxes = torch.tensor(scene.boxes)
+        below = (ops.box_iou_bev(boxes, boxes) > 0) & (boxes[:, None, 2] < 1) & (boxes[:, 2] > 1)
+        carrying += [box for box in boxes[2:][below[2:].any(dim=1)] if abs(box[2] - 0.5) < 0.01]
+    assert len(carrying) > 5
+    assert all((box[3:6] == 1).all() for box in carrying)
 
 
 @pytest.mark.parametrize(("filled", "shrinks"), [(1, True), (0.6, False)])

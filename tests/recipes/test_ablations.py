@@ -74,3 +74,7 @@ def test_an_auxiliary_module_is_left_out_of_prediction(number, runs):
 def test_a_model_that_lacks_a_part_cannot_be_ablated():
     with pytest.raises(InputError, match="start from a refiner"):
         recipes.ablations(row("3.6"))
+
+
+def test_a_model_with_two_passes_has_every_row_too():
+    assert recipes.ablations(recipes.davnet_plus_sunrgbd().model).keys() == ROWS.keys()

@@ -50,3 +50,10 @@ def test_pasting_follows_the_classes():
     assert list(recipe.augmentation.pasting.fill_to) == ["pallet"]
     with pytest.raises(ValueError, match="fill_to has 'palet'"):
         recipe.replace({"augmentation.pasting.fill_to": {"palet": 3}})
+
+
+@pytest.mark.parametrize("benchmark", ["sunrgbd", "scannet", "kitti"])
+def test_a_plus_recipe_is_fed_and_scored_as_its_benchmarks_davnet_is(benchmark):
+    plus, published = (recipes.get(f"{name}-{benchmark}").model for name in ("davnet-plus", "davnet"))
+    for field in ("preprocessing", "postprocessing", "protocol"):
+        assert getattr(plus, field) == getattr(published, field)

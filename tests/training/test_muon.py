@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from davnet.backbones import SparseUNetConfig
 from davnet.training.muon import Muon, hidden_weights, orthogonalised
 from tests.tiny import tiny_model, tiny_recipe
 from tests.training.runs import train
@@ -38,3 +39,10 @@ def test_a_run_with_it_changes_every_parameter(tmp_path):
     before = tiny_model().build()
     after = train(tmp_path, tiny_recipe().replace({"schedule.muon": 2}), init=before)
     assert not any(torch.equal(*pair) for pair in zip(before.parameters(), after.parameters(), strict=True))
+
+
+def test_it_trains_sparse_convolutions_too(tmp_path):
+    backbone = SparseUNetConfig(voxel_size=0.1, widths=(16, 16), blocks=1, seeds=64, out_channels=16)
+    recipe = tiny_recipe().replace({"model.backbone": backbone, "schedule.muon": 2})
+    hidden = hidden_weights(train(tmp_path, recipe).backbone)
+    assert {each.shape[1:4] for each in hidden} >= {(3, 3, 3), (2, 2, 2)}

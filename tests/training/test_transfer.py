@@ -1,8 +1,11 @@
 import pytest
 import torch
 
+import davnet
 from davnet import InputError, Scene, Task
+from davnet.backbones import SparseUNetConfig
 from davnet.data import sunrgbd
+from davnet.training.planning import new_recipe
 from davnet.training.transfer import initialise, read_start
 from tests.tiny import TASK, tiny_model
 from tests.training.runs import same_weights, scenes, train
@@ -58,3 +61,11 @@ def test_auto_keeps_the_initial_models_layers_and_takes_the_new_classes(tmp_path
         detector = train(tmp_path, "auto", data, init=source, steps=1, overrides={"model.task.oriented": True})
     assert detector.config.task.names == ("cup",)
     assert detector.config.backbone.stages[0].radius == pytest.approx(radius)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_auto_sparse_keeps_the_layers_of_a_sparse_model_only(sparse):
+    start = davnet.recipes.auto(scenes(), minutes=300, sparse=sparse).model
+    model = new_recipe("auto-sparse", scenes(), {"schedule.minutes": 1}, start=start).model
+    assert isinstance(model.backbone, SparseUNetConfig)
+    assert (model.voting.widths == start.voting.widths) == sparse

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from davnet.data.fields import as_number
 from davnet.errors import InputError
-from davnet.files import atomic_write, read_lines
+from davnet.files import BLANK, atomic_write, read_lines
 from davnet.scene import Floats
 
 _LAYOUT = "type truncation occlusion alpha left top right bottom h w l x y z ry"
 _SEPARATORS = re.compile(r'[\s,;"]+')
-_NUMBER = re.compile(r"[-+]?\.?\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +63,8 @@ class KittiObjects:
         rows = []
         for number, line in read_lines(path):
             name, *fields = _SEPARATORS.split(line.strip(' \t,;"'))
-            if line.startswith("#") or (not names and sum(bool(_NUMBER.match(each)) for each in fields) < 4):
-                continue  # A title or header.
+            if line.startswith("#") or (not names and _is_heading(fields)):
+                continue
             try:
                 rows.append(_numbers(name, fields, scored))
             except ValueError as error:
@@ -83,9 +83,21 @@ class KittiObjects:
                 )
 
 
+def is_row(line: str) -> bool:
+    """Ours start with a number, and are far shorter."""
+    name, *fields = _SEPARATORS.split(line.strip(BLANK))
+    return sum(as_number(field) is not None for field in fields) >= 14 and as_number(name) is None
+
+
 def is_result_file(path: Path) -> bool:
-    """Tells KITTI's rows from ours, which are far shorter."""
+    """Tells KITTI's rows from our detections, whatever the classes are called."""
     return all(len(_SEPARATORS.split(line)) >= 15 for _, line in read_lines(path)[-1:])
+
+
+def _is_heading(fields: list[str]) -> bool:
+    """From all but a line's first word. A word and then only numbers is a row that was cut short."""
+    numbers = sum(as_number(field) is not None for field in fields)
+    return numbers < 2 or numbers < min(4, len(fields))
 
 
 def _numbers(name: str, fields: list[str], scored: bool) -> list[float]:

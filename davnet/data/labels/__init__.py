@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from davnet.data.kitti.objects import is_row
 from davnet.data.labels import kitti, labelcloud, results, rows, sustech
 from davnet.errors import InputError
 from davnet.files import PathLike, read_json, read_lines
@@ -23,7 +24,7 @@ def read_labels(path: PathLike, scan_format: ScanFormat = STANDARD) -> tuple[Flo
             return labelcloud.read(path, content, scan_format)
         raise InputError(f"{path}: expected the labels of labelCloud or SUSTechPOINTS")
     lines = read_lines(path)
-    if lines and kitti.is_row(lines[-1][1]):
+    if lines and is_row(lines[-1][1]):
         boxes, names = kitti.read(path)
     else:
         boxes, names, _ = rows.parse(path, lines, scored=False, unit=scan_format.unit)

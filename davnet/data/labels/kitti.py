@@ -1,22 +1,14 @@
 """KITTI's rows outside its own layout, as labelCloud and other tools export them."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
-from davnet.data.fields import as_number
 from davnet.data.kitti import Camera, KittiObjects
 from davnet.data.labels.labelcloud import SETTINGS, declared_format
 from davnet.errors import InputError
-from davnet.files import BLANK, child
+from davnet.files import child
 from davnet.scene import Floats
-
-
-def is_row(line: str) -> bool:
-    """Ours start with a number, and are far shorter."""
-    name, *fields = re.split(r'[\s,;"]+', line.strip(BLANK))
-    return sum(as_number(field) is not None for field in fields) >= 14 and as_number(name) is None
 
 
 def read(path: Path) -> tuple[Floats, list[str]]:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from davnet.data.labels.objects import FreeBox, each_parsed, numbers, rotation, upright
+from davnet.data.geometry import rotation
+from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
 from davnet.scan_format import Axis, ScanFormat

@@ -24,17 +24,6 @@ class FreeBox(NamedTuple):
     """(3, 3): its columns are the box's axes."""
 
 
-def rotation(angles: Sequence[float], order: str) -> Floats:
-    """The product, in this ``order`` of axes, of turns by ``angles`` in radians about x, y and z."""
-    product = np.eye(3)
-    for axis in map("xyz".index, order):
-        cos, sin, (a, b) = np.cos(angles[axis]), np.sin(angles[axis]), ((axis + 1) % 3, (axis + 2) % 3)
-        turn = np.eye(3)
-        turn[[a, a, b, b], [a, b, a, b]] = cos, -sin, sin, cos
-        product = product @ turn
-    return product
-
-
 def numbers(fields: dict[str, Any], keys: Sequence[str] = "xyz") -> list[float]:
     return [float(fields[key]) for key in keys]
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from davnet.data.labels.objects import FreeBox, each_parsed, numbers, rotation, upright
+from davnet.data.geometry import rotation
+from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
 from davnet.scan_format import ScanFormat
 from davnet.scene import Floats
 

@@ -1,4 +1,4 @@
-"""Augmentation by pasting labelled objects from other scenes, with their points."""
+"""Augmentation by pasting labelled objects from any of a set's scenes, with their points."""
 
 from davnet.data.pasting.bank import ObjectBank, Pasting
 

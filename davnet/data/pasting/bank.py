@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from davnet.config import Config
+from davnet.data.geometry import inside
 from davnet.data.pasting.objects import CutOut
-from davnet.data.pasting.placing import ground_under, inside, place, stands_on_another
+from davnet.data.pasting.placing import ground_under, place, stands_on_another
 from davnet.scene import Floats, PointCloud, Scene
 
 MOST_STORED_POINTS = 3_000_000
@@ -31,7 +32,7 @@ class Pasting(Config):
     hide: float = Field(default=0.0, ge=0, le=1)
     """The share of objects that lose part of their points, as if they stood behind something."""
     min_points: PositiveInt = 5
-    """Objects with fewer are never pasted."""
+    """Objects with fewer in their own scan are never pasted."""
 
 
 class ObjectBank:
@@ -79,9 +80,9 @@ class ObjectBank:
         if turn or stretch:
             drawn = [each.reshaped(rng.uniform(-turn, turn), 1 + rng.uniform(-stretch, stretch, 3)) for each in drawn]
         boxes = np.array([each.box for each in drawn])
-        centre, reach = _extent(cloud.xyz)
-        apart = centre - [each.scan_centre for each in drawn]
-        # Scans from one sensor share its frame. Others, as in survey coordinates, are first laid over each other.
+        base, reach = _extent(cloud.xyz)
+        apart = base - [each.scan_base for each in drawn]
+        # Floors are levelled. Sideways, scans from one sensor share its frame; others are laid over each other.
         boxes[:, :3] += np.where(np.abs(apart) > reach, apart, 0)
         boxes[:, :2] += rng.uniform(-self.settings.shift, self.settings.shift, (len(boxes), 2))
 
@@ -90,8 +91,10 @@ class ObjectBank:
         clearances = [each.clearance * (each.name.casefold() in self._hanging) for each in drawn]
         boxes[has_room, 2] = (ground + clearances + boxes[:, 5] / 2)[has_room]
         may_stack = [each.name.casefold() in self._stacking and rng.random() < 0.5 for each in drawn]
-        placed = [drawn[i].moved_to(centre) for i, centre in place(boxes, scene.boxes, has_room, may_stack).items()]
-        return _with_objects(scene, cloud, [self._seen(each, rng) for each in placed])
+        centres, supports = place(boxes, scene.boxes, has_room, may_stack)
+        placed = {i: drawn[i].moved_to(centre) for i, centre in centres.items()}
+        seen = [each if i in supports else self._seen(each, rng) for i, each in placed.items()]
+        return _with_objects(scene, cloud, seen) if seen else (scene, cloud)
 
     def _seen(self, found: CutOut, rng: np.random.Generator) -> CutOut:
         hidden = self.settings.hide and rng.random() < self.settings.hide
@@ -114,17 +117,19 @@ def _cut_out(scene: Scene, cloud: PointCloud, wanted: list[int]) -> Iterator[Cut
     if len(cloud) == 0:
         return
     held, volumes = inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1)
-    centre = _extent(cloud.xyz)[0]
-    for i, ground in zip(wanted, ground_under(scene.boxes[wanted], cloud.xyz), strict=True):
+    base = _extent(cloud.xyz)[0]
+    # A dense lamp outnumbers the floor below it, and a cupboard may hide all of its floor, so look both ways.
+    grounds = np.minimum(*(ground_under(scene.boxes[wanted], xyz) for xyz in (cloud.xyz, cloud.xyz[~held.any(axis=1)])))
+    for i, ground in zip(wanted, grounds, strict=True):
         own, box = held[:, i].copy(), scene.boxes[i]
         own[own] = ~held[own][:, volumes < volumes[i]].any(axis=1)
-        yield CutOut(scene.names[i], box, cloud.subset(own), box[2] - box[5] / 2 - ground, centre)
+        yield CutOut(scene.names[i], box, cloud.subset(own), box[2] - box[5] / 2 - ground, base)
 
 
 def _extent(xyz: Floats) -> tuple[Floats, Floats]:
-    """The middle (3,) of a scan, and how far (3,) most of it reaches from there."""
+    """The middle (3,) of a scan's floor, and how far (3,) most of the scan reaches sideways from there."""
     low, middle, high = np.percentile(xyz[:: 1 + len(xyz) // 500], [2, 50, 98], axis=0)
-    return middle, (high - low) / 2
+    return np.append(middle[:2], low[2]), (high - low) * [0.5, 0.5, 0]
 
 
 def _with_objects(scene: Scene, cloud: PointCloud, objects: list[CutOut]) -> tuple[Scene, PointCloud]:
@@ -144,4 +149,6 @@ def _joined(clouds: list[PointCloud]) -> PointCloud:
         parts = [getattr(cloud, name) for cloud in clouds]
         return None if any(part is None for part in parts) else np.concatenate(parts)
 
-    return PointCloud(column("xyz"), column("colour"), column("intensity"), source=clouds[0].source)
+    # An error about a missing column should name the scan that lacks it.
+    poorest = max(clouds, key=lambda cloud: (cloud.colour is None) + (cloud.intensity is None))
+    return PointCloud(column("xyz"), column("colour"), column("intensity"), source=poorest.source)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from davnet.data.simulation.camera import turn
+from davnet.data.geometry import turn
 from davnet.scene import Floats, PointCloud
 
 _FEWEST_LEFT = 20
@@ -18,7 +18,8 @@ class CutOut:
     cloud: PointCloud
     clearance: float
     """The height of its bottom above the ground, in metres."""
-    scan_centre: Floats
+    scan_base: Floats
+    """(3,): the middle of its scan's floor."""
 
     def in_box(self) -> Floats:
         """Its points (N, 3) in the box's frame."""

@@ -7,12 +7,8 @@ import torch
 from numpy.typing import NDArray
 
 from davnet import ops
+from davnet.data.geometry import inside
 from davnet.scene import Floats
-
-
-def inside(xyz: Floats, boxes: Floats) -> NDArray[np.bool_]:
-    held: NDArray[np.bool_] = ops.points_in_boxes(torch.tensor(xyz), torch.tensor(boxes)).numpy()
-    return held
 
 
 def ground_under(boxes: Floats, xyz: Floats) -> Floats:
@@ -30,15 +26,18 @@ def ground_under(boxes: Floats, xyz: Floats) -> Floats:
     return ground
 
 
-def place(boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: Sequence[bool]) -> dict[int, Floats]:
+def place(
+    boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: Sequence[bool]
+) -> tuple[dict[int, Floats], set[int]]:
     """The centre of each of ``boxes`` that finds a place, in turn, among those ``taken`` and the earlier ones.
 
-    Seen from above it overlaps none of them, or else it stands on the highest, which must not be slender.
+    Seen from above it overlaps none of them, or else it stands on the highest, which must not be slender. Also returns
+    which boxes carry another.
     """
     every = np.vstack([boxes, taken])
     overlaps = ops.box_iou_bev(torch.tensor(boxes), torch.tensor(every)).numpy() > 0
     centred_over = inside(boxes[:, :3], _columns(every))
-    standing = list(range(len(boxes), len(every)))
+    standing, supports = list(range(len(boxes), len(every))), set[int]()
     for i in range(len(boxes)):
         top = max((j for j in standing if overlaps[i, j]), key=lambda j: every[j, 2] + every[j, 5] / 2, default=None)
         if top is None:
@@ -46,7 +45,8 @@ def place(boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: 
         elif may_stack[i] and centred_over[i, top] and every[top, 5] < 1.2 * every[top, 3:5].min():
             every[i, 2] = every[top, 2] + (every[top, 5] + every[i, 5]) / 2
             standing.append(i)
-    return {i: every[i, :3] for i in standing[len(taken) :]}
+            supports.add(top)
+    return {i: every[i, :3] for i in standing[len(taken) :]}, supports
 
 
 def stands_on_another(boxes: Floats) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ from davnet.files import PathLike
 _MOST_WORKERS = 16
 
 
-def prepare(raw: PathLike, out: PathLike, workers: int | None = None, progress: bool = True) -> int:
+def prepare(raw: PathLike, out: PathLike, workers: int | None = None) -> int:
     """Prepare the scenes of ``raw`` that ``out`` lacks, and return how many it then holds.
 
     A scene with a missing or broken file is passed over. The error at the end names each.
@@ -36,7 +36,7 @@ def prepare(raw: PathLike, out: PathLike, workers: int | None = None, progress: 
     (out / UNFINISHED).touch()
     workers = min(os.cpu_count() or 1, _MOST_WORKERS, len(waiting)) if workers is None else workers
     outcomes = load_each(partial(_attempt, waiting), range(len(waiting)), workers)
-    shown = track(outcomes, "preparing", len(waiting), console=Console(stderr=True), disable=not progress)
+    shown = track(outcomes, "preparing", len(waiting), console=Console(stderr=True))
     faults = [fault for fault in shown if fault]
     (out / UNFINISHED).unlink()
     if faults:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from davnet.data.geometry import turn
 from davnet.data.simulation.furniture import Part, bounds
 from davnet.scene import Floats
 
@@ -11,12 +12,6 @@ COLUMNS, ROWS = 128, 96
 FIELD_OF_VIEW = np.radians(70)
 """Across the columns."""
 MAX_RANGE = 8.0
-
-
-def turn(yaw: float) -> Floats:
-    """The matrix that turns column vectors about z."""
-    cos, sin = np.cos(yaw), np.sin(yaw)
-    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
 def pixel_rays(yaw: float, pitch: float) -> Floats:

@@ -7,6 +7,7 @@ import torch
 from numpy.random import Generator
 
 from davnet import ops
+from davnet.data.geometry import turn
 from davnet.data.simulation import camera
 from davnet.data.simulation.furniture import FURNITURE, Part, bounds, clutter
 from davnet.scene import Floats, PointCloud, Scene
@@ -53,14 +54,14 @@ def simulate_room(rng: Generator, id: str = "") -> Scene:
 
     to_camera = np.pi / 2 - yaw
     boxes = np.array([piece.box for piece in labelled]).reshape(-1, 7)
-    boxes[:, :3] = (boxes[:, :3] - eye) @ camera.turn(to_camera).T
+    boxes[:, :3] = (boxes[:, :3] - eye) @ turn(to_camera).T
     boxes[:, 6] = (boxes[:, 6] + to_camera + np.pi) % (2 * np.pi) - np.pi
-    xyz = (rays * depth).T[returned] @ camera.turn(to_camera).T
+    xyz = (rays * depth).T[returned] @ turn(to_camera).T
     return Scene(PointCloud(xyz), boxes, [str(piece.name) for piece in labelled], id)
 
 
 def _depths(piece: Piece, eye: Floats, rays: Floats) -> Floats:
-    to_piece = camera.turn(-piece.box[6])
+    to_piece = turn(-piece.box[6])
     return camera.depths(piece.parts, to_piece @ (eye - [*piece.box[:2], 0]), to_piece @ rays)
 
 
@@ -81,8 +82,9 @@ def _furnish(room: Floats, eye: Floats, rng: Generator) -> list[Piece]:
     return pieces
 
 
-def _placements(size: Floats, room: Floats, free_standing: bool, rng: Generator, count: int = 12) -> Floats:
-    """Candidate boxes (count, 7) within the walls: anywhere, or else with their back to a wall."""
+def _placements(size: Floats, room: Floats, free_standing: bool, rng: Generator) -> Floats:
+    """Candidate boxes (12, 7) within the walls: anywhere, or else with their back to a wall."""
+    count = 12
     yaw = rng.uniform(-np.pi, np.pi, count) if free_standing else rng.integers(4, size=count) * np.pi / 2
     front = np.stack([np.cos(yaw), np.sin(yaw)], axis=1)
     reach = (room - np.abs(front) * size[0] - np.abs(front[:, ::-1]) * size[1]) / 2 - 0.03

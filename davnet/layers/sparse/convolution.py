@@ -18,7 +18,7 @@ def engine_for(grid: VoxelGrid, dtype: torch.dtype = torch.float32) -> Engine:
     return Engine(grid)
 
 
-class _SparseConv(nn.Module):
+class SparseConv(nn.Module):
     kernel_size: int
     usual_inputs: int
     """About how many voxels one output reads, where they lie on a surface."""
@@ -34,7 +34,7 @@ class _SparseConv(nn.Module):
             return convolve(features.to(self.weight.dtype), self.weight)
 
 
-class SubmanifoldConv(_SparseConv):
+class SubmanifoldConv(SparseConv):
     """3x3x3, without bias: (V, in_channels) to (V, out_channels), on the same voxels."""
 
     kernel_size, usual_inputs = 3, 9
@@ -43,7 +43,7 @@ class SubmanifoldConv(_SparseConv):
         return self._run(level.submanifold, features)
 
 
-class StridedConv(_SparseConv):
+class StridedConv(SparseConv):
     """2x2x2 with stride 2, without bias: from the voxels of ``level`` to those of ``level.coarser``."""
 
     kernel_size, usual_inputs = 2, 4
@@ -52,7 +52,7 @@ class StridedConv(_SparseConv):
         return self._run(level.strided, features)
 
 
-class InverseConv(_SparseConv):
+class InverseConv(SparseConv):
     """The transpose of `StridedConv`: from the voxels of ``level.coarser`` back to those of ``level``."""
 
     kernel_size, usual_inputs = 2, 1
