@@ -20,9 +20,7 @@ NEED_NO_TRAINING = "random", "D-FPS"
 
 
 def measure(name, data, steps):
-    recipe = small_iassd().replace(
-        dict.fromkeys(["model.backbone.stages.2.sampler", "model.voting.sampler"], SAMPLERS[name])
-    )
+    recipe = small_iassd(SAMPLERS[name])
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
         steps = 1 if name in NEED_NO_TRAINING else steps
         detector = davnet.train(recipe, data, out, steps=steps, progress=False)

@@ -8,7 +8,7 @@ from benchmarks.ablations.__main__ import print_table
 
 
 def test_every_row_of_the_papers_tables_is_printed_and_like_rows_share_a_run(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(runs, "TRAIN_ROOMS", 4)
+    monkeypatch.setattr(runs, "TRAIN_ROOMS", dict.fromkeys(runs.TRAIN_ROOMS, 4))
     monkeypatch.setattr(runs, "VAL_ROOMS", 2)
     monkeypatch.setattr(runs, "scenes_of", runs.scenes_of.__wrapped__)
     monkeypatch.setattr(tables, "scenes_of", runs.scenes_of)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.ablations.tables import TABLES
+from benchmarks.ablations.tables import FOLDERS, TABLES
 
 
 def summary(values):
@@ -42,11 +42,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tabletop", help="a folder of real scans, with train and val splits")
     parser.add_argument("--kitti", help="a folder in KITTI's layout, with train and val splits")
-    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
+    parser.add_argument("--only", nargs="+", choices=TABLES, help="by default, every table whose data is given")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", default="runs/ablations", help="keeps each run's result; empty it to start afresh")
     options = parser.parse_args()
+    possible = [name for name in TABLES if name not in FOLDERS or getattr(options, FOLDERS[name])]
+    for name in set(options.only or ()) - set(possible):
+        parser.error(f"the table {name} needs --{FOLDERS[name]}")
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for name in options.only:
-            if getattr(options, name, True):
-                print_table(name, options, pool)
+        for name in options.only or possible:
+            print_table(name, options, pool)

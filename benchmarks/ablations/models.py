@@ -1,5 +1,7 @@
 """The published models, made small enough to train in minutes on one core."""
 
+from functools import partial
+
 import davnet
 from davnet.backbones import PointNet2Config
 from davnet.data import PreprocessingConfig
@@ -10,9 +12,8 @@ from davnet.heads import (
     VoteNetHeadConfig,
     VotingConfig,
 )
-from davnet.layers import SetAbstractionConfig
-from davnet.losses import DistanceAssignerConfig
 from davnet.recipes import Recipe, Schedule
+from davnet.recipes.plus import scaled_assigner, scaled_stage
 
 NARROWER = 4
 
@@ -20,10 +21,7 @@ NARROWER = 4
 def small_davnet(scenes):
     """The paper's parts and losses, with its lengths scaled to the objects. Votes have VoteNet's L1 in every row."""
     task = davnet.data.derive_task(scenes)
-
-    def stage(count, radius, *widths):
-        return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
-
+    stage = partial(scaled_stage, task)
     stages = stage(1024, 0.2, 16, 32), stage(512, 0.4, 32, 64), stage(128, 0.8, 64, 64), stage(64, 1.2, 64, 64)
     model = davnet.DetectorConfig(
         task=task,
@@ -31,7 +29,7 @@ def small_davnet(scenes):
         backbone=PointNet2Config(stages=stages, propagations=((64,), (64, 64))),
         voting=VotingConfig(widths=(64,)),
         head=VoteNetHeadConfig(clustering=stage(128, 0.3, 64, 64), widths=(64, 64)),
-        assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
+        assigner=scaled_assigner(task),
         refiner=DARConfig(
             encoder=ScaleAdaptiveEncoderConfig(node_channels=16, widths=(128,)),
             regression=DistributionRegressionConfig(widths=(128,)),
@@ -45,9 +43,11 @@ def small_davnet(scenes):
     )
 
 
-def small_iassd():
+def small_iassd(sampler=None):
+    """With ``sampler`` in place of its two learned ones, if given."""
     recipe = Recipe(**_narrowed(davnet.recipes.get("iassd-kitti").model_dump(mode="json")))
-    return recipe.replace({"schedule.batch_size": 2})
+    places = ["model.backbone.stages.2.sampler", "model.voting.sampler"] if sampler else []
+    return recipe.replace({"schedule.batch_size": 2} | dict.fromkeys(places, sampler))
 
 
 def _narrowed(settings):

@@ -13,17 +13,18 @@ import torch
 
 import davnet
 from benchmarks.ablations.beliefs import measure_beliefs
+from davnet.data import simulate_rooms
 from davnet.files import write_json
 from davnet.heads.dar import DistributionRegression
 
-ROOMS = "simulated rooms"
-TRAIN_ROOMS, VAL_ROOMS = 1200, 200
+ROOMS, FEW_ROOMS = "simulated rooms", "ten simulated rooms"
+TRAIN_ROOMS, VAL_ROOMS = {ROOMS: 1200, FEW_ROOMS: 10}, 200
 
 
 @functools.cache
 def scenes_of(data):
-    if data == ROOMS:
-        return davnet.data.simulate_rooms(TRAIN_ROOMS, seed=100), davnet.data.simulate_rooms(VAL_ROOMS, seed=101)
+    if data in TRAIN_ROOMS:
+        return simulate_rooms(TRAIN_ROOMS[data], seed=100), simulate_rooms(VAL_ROOMS, seed=101)
     return tuple(davnet.data.read_dataset(data, split) for split in ("train", "val"))
 
 
@@ -34,7 +35,7 @@ class Run:
 
     def result(self, folder):
         """The scores of each stage's output, the seconds of training, and a full DAVNet's beliefs."""
-        key = hashlib.sha256((Path(self.data).name + self.recipe.model_dump_json(exclude_defaults=True)).encode())
+        key = hashlib.sha256((Path(self.data).name + self.recipe.model_dump_json()).encode())
         path = Path(folder) / f"{key.hexdigest()[:16]}.json"
         if not path.exists():
             write_json(path, self._measure())

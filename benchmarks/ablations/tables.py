@@ -2,12 +2,14 @@
 
 import davnet
 from benchmarks.ablations.models import small_davnet, small_iassd
-from benchmarks.ablations.runs import ROOMS, Run, scenes_of
+from benchmarks.ablations.runs import FEW_ROOMS, ROOMS, Run, scenes_of
 from davnet.losses import NearestCentreLossConfig
+from davnet.recipes.plus import SCHEDULE
 from davnet.samplers import FarthestPointSamplerConfig
 
 STEPS = {"schedule.steps": 1200}
 LIDAR_STEPS = {"schedule.steps": 600}
+IDEA_STEPS = {"schedule.steps": 500}
 
 
 def paper(_):
@@ -40,15 +42,39 @@ def tabletop(options):
 
 
 def kitti(options):
-    base, evenly = small_iassd().replace(LIDAR_STEPS), FarthestPointSamplerConfig()
     rows = {
-        "centroid-aware, contextual loss": base,
-        "D-FPS, contextual loss": base.replace(
-            dict.fromkeys(["model.backbone.stages.2.sampler", "model.voting.sampler"], evenly)
+        "centroid-aware, contextual loss": small_iassd(),
+        "D-FPS, contextual loss": small_iassd(FarthestPointSamplerConfig()),
+        "centroid-aware, plain loss": small_iassd().replace(
+            {"model.vote_loss": NearestCentreLossConfig(weight=1 / 3, beta=1)}
         ),
-        "centroid-aware, plain loss": base.replace({"model.vote_loss": NearestCentreLossConfig(weight=1 / 3, beta=1)}),
     }
-    return {row: Run(options.kitti, recipe) for row, recipe in rows.items()}
+    # With IA-SSD's own schedule, so few steps give no box an IoU of 0.7.
+    schedule = SCHEDULE.replace(batch_size=2)
+    return {row: Run(options.kitti, each.replace(schedule=schedule).replace(LIDAR_STEPS)) for row, each in rows.items()}
 
 
-TABLES = {"paper": paper, "bins": bins, "auto": auto, "tabletop": tabletop, "kitti": kitti}
+def ideas(options):
+    """`auto`, less one of its ideas in each row."""
+    runs = {}
+    for name, data in (("rooms", FEW_ROOMS), ("tabletop", options.tabletop)):
+        full, sparse = (davnet.recipes.auto(scenes_of(data)[0], minutes=2, sparse=each) for each in (False, True))
+        plain = full.augmentation.pasting.replace(turn=0, stretch=0, hide=0)
+        rows = {
+            "auto": full,
+            "AdamW alone": full.replace({"schedule.muon": None}),
+            "weight decay of 0.01": full.replace({"schedule.weight_decay": 0.01}),
+            "one pass": full.replace({"model.refiner.passes": 1}),
+            "no nearest point": full.replace({"model.refiner.encoder.surface": False}),
+            "offsets from the cluster": full.replace({"model.refiner.offsets_from": "cluster"}),
+            "objects pasted unchanged": full.replace({"augmentation.pasting": plain}),
+            "no pasting": full.replace({"augmentation.pasting": None}),
+            "auto-sparse": sparse,
+        }
+        runs |= {f"{name}: {row}": Run(data, recipe.replace(IDEA_STEPS)) for row, recipe in rows.items()}
+    return runs
+
+
+TABLES = {"paper": paper, "bins": bins, "auto": auto, "tabletop": tabletop, "kitti": kitti, "ideas": ideas}
+FOLDERS = {"tabletop": "tabletop", "kitti": "kitti", "ideas": "tabletop"}
+"""The option that a table needs, if any."""

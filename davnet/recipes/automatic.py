@@ -35,11 +35,11 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     scenes = as_scenes(data)
     task = derive_task(scenes)
     minutes = DEFAULT_MINUTES if minutes is None else minutes
-    schedule = SCHEDULE.replace(batch_size=8 * gpus or 4, minutes=minutes)
     survey = survey_scans(scenes)
     thin = survey.on_objects < FEW_POINTS_ON_OBJECTS
     more = MORE_POINTS if thin else 1
-    width = _width(minutes * (GPU_WORTH * gpus or 1) / more)
+    effort = minutes * (GPU_WORTH * gpus or 1) / more
+    width = _width(effort)
     points = max(256 * width, min(256 * width * more, survey.points // 1024 * 1024))
     # Outdoors there is no one floor to measure height from.
     inputs = PreprocessingConfig(points=points, height=not thin, intensity=thin and bool(survey.intensity_range))
@@ -51,7 +51,7 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
         augmentation=moves.replace(
             crop=crop, pasting=None if crop else pasting_for(scenes, task, 0 if thin else moves.rotation)
         ),
-        schedule=schedule,
+        schedule=SCHEDULE.replace(batch_size=8 * gpus or 4, minutes=minutes, weight_decay=_weight_decay(effort)),
     )
 
 
@@ -94,6 +94,11 @@ def pasting_for(scenes: Sequence[Scene], task: Task, turn: float = 0.0) -> Pasti
 def _width(minutes: float) -> int:
     """The first layer's channels. A step costs about their cube, so a longer run also gets more steps."""
     return min(FULL_WIDTH, max(16, 8 * round(2 * math.pow(minutes / 3, 1 / 4))))
+
+
+def _weight_decay(minutes: float) -> float:
+    """Decay adds up over the steps, so a short run needs far more of it in each."""
+    return min(0.3, max(SCHEDULE.weight_decay, 0.2 * math.sqrt(3 / minutes)))
 
 
 def _sparse_unet(task: Task, width: int, points: int) -> BackboneConfig:

@@ -74,14 +74,14 @@ def plus_model(
         ),
         vote_loss=ContextualCentroidLossConfig(margin=margin, pull=0),
         head=VoteNetHeadConfig(
-            clustering=_stage(task, min(256, 8 * width), 0.3, wide, wide),
+            clustering=scaled_stage(task, min(256, 8 * width), 0.3, wide, wide),
             widths=(wide, wide),
             sample_seeds_in_eval=False,
             # Until the bin is learned the residual is noise, and the refiner corrects it anyway.
             weights=VoteNetLossWeights(heading_bin=3, heading_residual=1),
             reach=task.scale,
         ),
-        assigner=DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale),
+        assigner=scaled_assigner(task),
         refiner=DARConfig(
             encoder=ScaleAdaptiveEncoderConfig(node_channels=min(32, width), widths=(2 * wide,), surface=True),
             regression=DistributionRegressionConfig(widths=(2 * wide,)),
@@ -92,7 +92,11 @@ def plus_model(
     )
 
 
-def _stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:
+def scaled_assigner(task: Task) -> DistanceAssignerConfig:
+    return DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale)
+
+
+def scaled_stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:
     return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
 
 
@@ -100,10 +104,10 @@ def _pointnet2(task: Task, width: int, points: int) -> BackboneConfig:
     wide = 4 * width
     return PointNet2Config(
         stages=(
-            _stage(task, points // 4, 0.2, width, 2 * width),
-            _stage(task, max(32 * width, points // 16), 0.4, 2 * width, wide),
-            _stage(task, max(8 * width, points // 64), 0.8, wide, wide),
-            _stage(task, 4 * width, 1.2, wide, wide),
+            scaled_stage(task, points // 4, 0.2, width, 2 * width),
+            scaled_stage(task, max(32 * width, points // 16), 0.4, 2 * width, wide),
+            scaled_stage(task, max(8 * width, points // 64), 0.8, wide, wide),
+            scaled_stage(task, 4 * width, 1.2, wide, wide),
         ),
         propagations=((wide,), (wide,), (wide, wide)),
     )
