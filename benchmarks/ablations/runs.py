@@ -17,8 +17,8 @@ from davnet.data import simulate_rooms
 from davnet.files import write_json
 from davnet.heads.dar import DistributionRegression
 
-ROOMS, FEW_ROOMS = "simulated rooms", "ten simulated rooms"
-TRAIN_ROOMS, VAL_ROOMS = {ROOMS: 1200, FEW_ROOMS: 10}, 200
+ROOMS, FEW_ROOMS = "simulated rooms", "thirty simulated rooms"
+TRAIN_ROOMS, VAL_ROOMS = {ROOMS: 1200, FEW_ROOMS: 30}, 200
 
 
 @functools.cache

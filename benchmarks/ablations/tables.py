@@ -59,7 +59,6 @@ def ideas(options):
     runs = {}
     for name, data in (("rooms", FEW_ROOMS), ("tabletop", options.tabletop)):
         full, sparse = (davnet.recipes.auto(scenes_of(data)[0], minutes=2, sparse=each) for each in (False, True))
-        plain = full.augmentation.pasting.replace(turn=0, stretch=0, hide=0)
         rows = {
             "auto": full,
             "AdamW alone": full.replace({"schedule.muon": None}),
@@ -67,7 +66,6 @@ def ideas(options):
             "one pass": full.replace({"model.refiner.passes": 1}),
             "no nearest point": full.replace({"model.refiner.encoder.surface": False}),
             "offsets from the cluster": full.replace({"model.refiner.offsets_from": "cluster"}),
-            "objects pasted unchanged": full.replace({"augmentation.pasting": plain}),
             "no pasting": full.replace({"augmentation.pasting": None}),
             "auto-sparse": sparse,
         }

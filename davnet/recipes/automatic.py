@@ -35,6 +35,7 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     scenes = as_scenes(data)
     task = derive_task(scenes)
     minutes = DEFAULT_MINUTES if minutes is None else minutes
+    schedule = SCHEDULE.replace(batch_size=8 * gpus or 4, minutes=minutes)
     survey = survey_scans(scenes)
     thin = survey.on_objects < FEW_POINTS_ON_OBJECTS
     more = MORE_POINTS if thin else 1
@@ -44,14 +45,12 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     # Outdoors there is no one floor to measure height from.
     inputs = PreprocessingConfig(points=points, height=not thin, intensity=thin and bool(survey.intensity_range))
     crop = _crop(survey, task, points)
-    moves = _moves(scenes, task, survey, thin)
+    pasting = None if crop else pasting_for(scenes, task)
     return Recipe(
         name="auto-sparse" if sparse else "auto",
         model=plus_model(task, width, inputs, _sparse_unet(task, width, points) if sparse else None),
-        augmentation=moves.replace(
-            crop=crop, pasting=None if crop else pasting_for(scenes, task, 0 if thin else moves.rotation)
-        ),
-        schedule=SCHEDULE.replace(batch_size=8 * gpus or 4, minutes=minutes, weight_decay=_weight_decay(effort)),
+        augmentation=_moves(scenes, task, survey, thin).replace(crop=crop, pasting=pasting),
+        schedule=schedule.replace(weight_decay=_weight_decay(effort)),
     )
 
 
@@ -75,20 +74,13 @@ def _moves(scenes: Sequence[Scene], task: Task, survey: Survey, thin: bool) -> A
     return Augmentation(flip_x=axis == 1, flip_y=axis == 0, rotation=rotation, scale=scale)
 
 
-def pasting_for(scenes: Sequence[Scene], task: Task, turn: float = 0.0) -> Pasting | None:
+def pasting_for(scenes: Sequence[Scene], task: Task) -> Pasting | None:
     counts = Counter(name.casefold() for scene in scenes for name in scene.names)
     if counts.total() >= FEW_BOXES:
         return None
     # Far more than a scene holds, since about half find no free place.
     fill_to = {name: min(20, math.ceil(8 * counts[name.casefold()] / len(scenes))) for name in task.names}
-    priors = {each.name.casefold(): each.size for each in task.classes}
-    ratios = [
-        box[3:6] / priors[name.casefold()]
-        for scene in scenes
-        for box, name in zip(scene.boxes, scene.names, strict=True)
-    ]
-    stretch = min(0.4, float(np.log(ratios).std()))  # Sizes vary about as much again as they do in the labels.
-    return Pasting(fill_to=fill_to, probability=0.8, shift=1.5 * task.scale, turn=turn, stretch=stretch, hide=0.3)
+    return Pasting(fill_to=fill_to, probability=0.8, shift=1.5 * task.scale)
 
 
 def _width(minutes: float) -> int:

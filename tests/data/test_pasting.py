@@ -112,56 +112,28 @@ def test_batches_repeat_and_have_room_for_pasted_boxes():
     assert batch().targets.boxes.shape == (2, 5, 7)
 
 
-def test_turned_and_stretched_objects_keep_their_points():
-    scene, cloud = pasted(0, shift=1, turn=3, stretch=0.3)
-    inside = ops.points_in_boxes(torch.tensor(cloud.xyz), torch.tensor(scene.boxes)).numpy()
-    assert (inside & (cloud.intensity[:, None] > 0)).sum(axis=0).tolist() == [50] * len(scene.boxes)
-    assert 0.1 < np.abs(scene.boxes[:, 3:6] / [0.6, 0.6, 0.98] - 1).max() <= 0.3
-    assert not np.isin(scene.boxes[1:, 6], [each.boxes[0, 6] for each in SCENES]).any()
-
-
-def crates(filled, stacked):
-    """Scenes of two cubes of 1 m, side by side or one on the other, whose points span the share ``filled``."""
+def crates(stacked):
+    """Scenes of two cubes of 1 m, side by side or one on the other."""
     rng, made = np.random.default_rng(0), []
     for _ in range(12):
         centres = np.array([[0, 0, 0.5], [0, 0, 1.5] if stacked else [1.5, 0, 0.5]]) + np.pad(
             rng.uniform(-1, 1, 2), (0, 1)
         )
-        points = centres[:, None] + filled * rng.uniform(-0.5, 0.5, (2, 300, 3))
+        points = centres[:, None] + rng.uniform(-0.5, 0.5, (2, 300, 3))
         floor = np.pad(rng.uniform(-4, 4, (2000, 2)), ((0, 0), (0, 1)))
         made.append(Scene(PointCloud(np.vstack([*points, floor])), np.hstack([centres, np.ones((2, 3))])))
     return made
 
 
-def pasted_crates(scenes, **settings):
-    bank = ObjectBank(Pasting(fill_to={"object": 20}, shift=2, **settings), scenes, lambda i: scenes[i].scan)
+def pasted_crates(scenes):
+    bank = ObjectBank(Pasting(fill_to={"object": 20}, shift=2), scenes, lambda i: scenes[i].scan)
     return [bank.paste(scenes[0], scenes[0].scan, np.random.default_rng(seed)) for seed in range(4)]
 
 
 @pytest.mark.parametrize("stacked", [False, True])
 def test_objects_land_on_others_only_if_their_class_does_so_in_the_data(stacked):
-    results = pasted_crates(crates(1, stacked))
+    results = pasted_crates(crates(stacked))
     bottoms = np.concatenate([scene.boxes[2:, 2] - 0.5 for scene, _ in results])
     assert (bottoms > 0.9).any() == stacked
     for scene, _ in results:
         assert ops.box_iou_3d(*[torch.tensor(scene.boxes)] * 2).triu(1).max() < 1e-9
-
-
-def test_an_object_that_carries_another_stays_whole():
-    carrying = []
-    for scene, _ in pasted_crates(crates(1, stacked=True), hide=1):
-        boxes = torch.tensor(scene.boxes)
-        below = (ops.box_iou_bev(boxes, boxes) > 0) & (boxes[:, None, 2] < 1) & (boxes[:, 2] > 1)
-        carrying += [box for box in boxes[2:][below[2:].any(dim=1)] if abs(box[2] - 0.5) < 0.01]
-    assert len(carrying) > 5
-    assert all((box[3:6] == 1).all() for box in carrying)
-
-
-@pytest.mark.parametrize(("filled", "shrinks"), [(1, True), (0.6, False)])
-def test_a_partly_hidden_objects_box_shrinks_only_if_boxes_enclose_what_is_seen(filled, shrinks):
-    scene, cloud = pasted_crates(crates(filled, stacked=False), hide=1)[0]
-    raised = torch.tensor(cloud.xyz[cloud.xyz[:, 2] > 0])
-    inside = ops.points_in_boxes(raised, torch.tensor(scene.boxes + np.pad([1e-9] * 3, (3, 1))))
-    assert inside.any(dim=1).all()
-    assert 20 <= inside[:, 2:].sum(dim=0).min() <= inside[:, 2:].sum(dim=0).max() <= 0.8 * 300
-    assert (scene.boxes[2:, 3:6].prod(axis=1).min() < 0.9) == shrinks

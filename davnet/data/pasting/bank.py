@@ -1,16 +1,15 @@
 """The settings of pasting, and the store of objects that it draws on."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from davnet.config import Config
 from davnet.data.geometry import inside
-from davnet.data.pasting.objects import CutOut
 from davnet.data.pasting.placing import ground_under, place, stands_on_another
 from davnet.scene import Floats, PointCloud, Scene
 
@@ -25,14 +24,23 @@ class Pasting(Config):
     """The share of scenes that get any."""
     shift: NonNegativeFloat = 0.0
     """How far, in metres along x and y, an object may land from where it stood in its own scene."""
-    turn: float = Field(default=0.0, ge=0, le=math.pi)
-    """The largest turn of an object about its own centre, in radians."""
-    stretch: float = Field(default=0.0, ge=0, lt=1)
-    """The share by which each of its sides may grow or shrink."""
-    hide: float = Field(default=0.0, ge=0, le=1)
-    """The share of objects that lose part of their points, as if they stood behind something."""
     min_points: PositiveInt = 5
-    """Objects with fewer in their own scan are never pasted."""
+    """Objects with fewer are never pasted."""
+
+
+@dataclass(frozen=True, eq=False)
+class CutOut:
+    name: str
+    box: Floats
+    cloud: PointCloud
+    clearance: float
+    """The height of its bottom above the ground, in metres."""
+    scan_base: Floats
+    """(3,): the middle of its scan's floor."""
+
+    def moved_to(self, centre: Floats) -> Self:
+        cloud = replace(self.cloud, xyz=self.cloud.xyz + (centre - self.box[:3]))
+        return replace(self, box=np.hstack([centre, self.box[3:]]), cloud=cloud)
 
 
 class ObjectBank:
@@ -58,12 +66,6 @@ class ObjectBank:
             for key, objects in self._objects.items()
             if objects and np.median([each.clearance / each.box[5] for each in objects]) > 0.5
         }
-        # Where a class's boxes enclose only what is seen, so must those of its partly hidden objects.
-        self._fitted = {
-            key
-            for key, objects in self._objects.items()
-            if settings.hide and objects and np.percentile([each.share_spanned() for each in objects], 10) > 0.85
-        }
         counts = Counter(
             (name.casefold(), stacked)
             for scene in scenes
@@ -76,9 +78,6 @@ class ObjectBank:
         drawn = self._draw(scene, rng) if len(cloud) and rng.random() < self.settings.probability else []
         if not drawn:
             return scene, cloud
-        turn, stretch = self.settings.turn, self.settings.stretch
-        if turn or stretch:
-            drawn = [each.reshaped(rng.uniform(-turn, turn), 1 + rng.uniform(-stretch, stretch, 3)) for each in drawn]
         boxes = np.array([each.box for each in drawn])
         base, reach = _extent(cloud.xyz)
         apart = base - [each.scan_base for each in drawn]
@@ -91,14 +90,8 @@ class ObjectBank:
         clearances = [each.clearance * (each.name.casefold() in self._hanging) for each in drawn]
         boxes[has_room, 2] = (ground + clearances + boxes[:, 5] / 2)[has_room]
         may_stack = [each.name.casefold() in self._stacking and rng.random() < 0.5 for each in drawn]
-        centres, supports = place(boxes, scene.boxes, has_room, may_stack)
-        placed = {i: drawn[i].moved_to(centre) for i, centre in centres.items()}
-        seen = [each if i in supports else self._seen(each, rng) for i, each in placed.items()]
-        return _with_objects(scene, cloud, seen) if seen else (scene, cloud)
-
-    def _seen(self, found: CutOut, rng: np.random.Generator) -> CutOut:
-        hidden = self.settings.hide and rng.random() < self.settings.hide
-        return found.partly_hidden(found.name.casefold() in self._fitted, rng) if hidden else found
+        placed = [drawn[i].moved_to(centre) for i, centre in place(boxes, scene.boxes, has_room, may_stack).items()]
+        return _with_objects(scene, cloud, placed) if placed else (scene, cloud)
 
     def _draw(self, scene: Scene, rng: np.random.Generator) -> list[CutOut]:
         present = Counter(name.casefold() for name in scene.names)

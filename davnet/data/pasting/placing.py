@@ -26,18 +26,15 @@ def ground_under(boxes: Floats, xyz: Floats) -> Floats:
     return ground
 
 
-def place(
-    boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: Sequence[bool]
-) -> tuple[dict[int, Floats], set[int]]:
+def place(boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: Sequence[bool]) -> dict[int, Floats]:
     """The centre of each of ``boxes`` that finds a place, in turn, among those ``taken`` and the earlier ones.
 
-    Seen from above it overlaps none of them, or else it stands on the highest, which must not be slender. Also returns
-    which boxes carry another.
+    Seen from above it overlaps none of them, or else it stands on the highest, which must not be slender.
     """
     every = np.vstack([boxes, taken])
     overlaps = ops.box_iou_bev(torch.tensor(boxes), torch.tensor(every)).numpy() > 0
     centred_over = inside(boxes[:, :3], _columns(every))
-    standing, supports = list(range(len(boxes), len(every))), set[int]()
+    standing = list(range(len(boxes), len(every)))
     for i in range(len(boxes)):
         top = max((j for j in standing if overlaps[i, j]), key=lambda j: every[j, 2] + every[j, 5] / 2, default=None)
         if top is None:
@@ -45,8 +42,7 @@ def place(
         elif may_stack[i] and centred_over[i, top] and every[top, 5] < 1.2 * every[top, 3:5].min():
             every[i, 2] = every[top, 2] + (every[top, 5] + every[i, 5]) / 2
             standing.append(i)
-            supports.add(top)
-    return {i: every[i, :3] for i in standing[len(taken) :]}, supports
+    return {i: every[i, :3] for i in standing[len(taken) :]}
 
 
 def stands_on_another(boxes: Floats) -> NDArray[np.bool_]:
