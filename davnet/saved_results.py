@@ -5,11 +5,11 @@ from pathlib import Path
 
 from davnet.data import read_detections, write_detections
 from davnet.data.kitti import KittiObjects, KittiScene
-from davnet.data.kitti.objects import is_result_file
+from davnet.data.kitti.objects import is_result_file, is_row
 from davnet.data.labels import SUFFIXES
 from davnet.data.listing import files_by_id
 from davnet.errors import InputError
-from davnet.files import read_json, write_json
+from davnet.files import read_json, read_lines, write_json
 from davnet.metrics import Scores, indoor_scores, kitti_scores
 from davnet.metrics.kitti import kitti_frames
 from davnet.scan_format import STANDARD, ScanFormat
@@ -63,4 +63,6 @@ def read_results(path: Path, scene: Scene, scan_format: ScanFormat) -> Detection
     """One file of `save_results`, in metres with z up."""
     if isinstance(scene, KittiScene) and is_result_file(path):
         return scene.camera.detections(KittiObjects.from_file(path, scored=True))
+    if any(is_row(line) for _, line in read_lines(path)[-1:]):
+        raise InputError(f"{path}: KITTI's rows need their frame's camera, so give the data set's folder, not a scan")
     return scan_format.our_detections(read_detections(path))

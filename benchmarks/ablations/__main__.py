@@ -26,15 +26,15 @@ def as_trained(run, seed):
 def print_table(name, options, pool):
     rows, seeds = TABLES[name](options), range(1 if name == "bins" else options.seeds)
     runs = {row: [as_trained(run, seed) for seed in seeds] for row, run in rows.items()}
-    distinct = {run.recipe.model_dump_json(): run for each in runs.values() for run in each}
+    distinct = {run.key(): run for each in runs.values() for run in each}
     pending = {key: pool.submit(run.result, options.out) for key, run in distinct.items()}
     print(f"\n{name}, seeds: {len(seeds)}")
     for row, run in rows.items():
-        results = [pending[each.recipe.model_dump_json()].result() for each in runs[row]]
+        results = [pending[each.key()].result() for each in runs[row]]
         stage = "first" if run.recipe.model.refiner and run.recipe.model.refiner.auxiliary else "last"
         cells = [f"{key} {summary([each[stage][key] for each in results])}" for key in results[0][stage]]
         print(row, *cells, f"{np.mean([each['seconds'] for each in results]):.0f} s", sep=" | ", flush=True)
-        for key in results[0]["beliefs"] if row == "3.7 DAVNet" else ():
+        for key in results[0]["beliefs"] if name == "auto" else ():
             print(f"  {key}: {summary([each['beliefs'][key] for each in results])}")
 
 

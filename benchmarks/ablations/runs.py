@@ -33,10 +33,12 @@ class Run:
     data: str
     recipe: davnet.recipes.Recipe
 
+    def key(self):
+        return hashlib.sha256((Path(self.data).name + self.recipe.model_dump_json()).encode()).hexdigest()[:16]
+
     def result(self, folder):
         """The scores of each stage's output, the seconds of training, and a full DAVNet's beliefs."""
-        key = hashlib.sha256((Path(self.data).name + self.recipe.model_dump_json()).encode())
-        path = Path(folder) / f"{key.hexdigest()[:16]}.json"
+        path = Path(folder) / f"{self.key()}.json"
         if not path.exists():
             write_json(path, self._measure())
         return json.loads(path.read_bytes())

@@ -9,6 +9,8 @@ from davnet.samplers import FarthestPointSamplerConfig
 
 STEPS = {"schedule.steps": 1200}
 LIDAR_STEPS = {"schedule.steps": 600}
+AUTO_STEPS = {1: 300, 3: 1000}
+"""By the minutes that `auto` is sized for."""
 IDEA_STEPS = {"schedule.steps": 500}
 
 
@@ -25,10 +27,13 @@ def bins(_):
     }
 
 
-def auto(_):
-    """For as many steps as fit in under half of the time that the paper's DAVNet takes."""
-    recipe = davnet.recipes.auto(scenes_of(ROOMS)[0], minutes=1).replace({"schedule.steps": 300})
-    return {"the paper's DAVNet": paper(_)["3.7 DAVNet"], "auto": Run(ROOMS, recipe)}
+def auto(options):
+    """300 steps fit in half of the time that the paper's DAVNet takes."""
+    rows = {"the paper's DAVNet": paper(options)["3.7 DAVNet"]}
+    for minutes, steps in AUTO_STEPS.items():
+        recipe = davnet.recipes.auto(scenes_of(ROOMS)[0], minutes).replace({"schedule.steps": steps})
+        rows[f"auto, {steps} steps"] = Run(ROOMS, recipe)
+    return rows
 
 
 def tabletop(options):
@@ -65,7 +70,6 @@ def ideas(options):
             "weight decay of 0.01": full.replace({"schedule.weight_decay": 0.01}),
             "one pass": full.replace({"model.refiner.passes": 1}),
             "no nearest point": full.replace({"model.refiner.encoder.surface": False}),
-            "offsets from the cluster": full.replace({"model.refiner.offsets_from": "cluster"}),
             "no pasting": full.replace({"augmentation.pasting": None}),
             "auto-sparse": sparse,
         }

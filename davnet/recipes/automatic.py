@@ -18,6 +18,8 @@ from davnet.task import Task
 DEFAULT_MINUTES = 15.0
 GPU_WORTH = 30
 """How many minutes on a small CPU one minute on a GPU counts for. An estimate, which only sizes the model."""
+STEPS_A_MINUTE = 1000 / 3
+"""On a small CPU. An estimate, which only sets the weight decay."""
 FEW_BOXES = 2000
 """A set with fewer shows too few arrangements of its objects, so more are made by pasting."""
 FEW_POINTS_ON_OBJECTS = 0.1
@@ -50,7 +52,7 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
         name="auto-sparse" if sparse else "auto",
         model=plus_model(task, width, inputs, _sparse_unet(task, width, points) if sparse else None),
         augmentation=_moves(scenes, task, survey, thin).replace(crop=crop, pasting=pasting),
-        schedule=schedule.replace(weight_decay=_weight_decay(effort)),
+        schedule=schedule.replace(weight_decay=weight_decay_for(STEPS_A_MINUTE * effort)),
     )
 
 
@@ -88,9 +90,9 @@ def _width(minutes: float) -> int:
     return min(FULL_WIDTH, max(16, 8 * round(2 * math.pow(minutes / 3, 1 / 4))))
 
 
-def _weight_decay(minutes: float) -> float:
+def weight_decay_for(steps: float) -> float:
     """Decay adds up over the steps, so a short run needs far more of it in each."""
-    return min(0.3, max(SCHEDULE.weight_decay, 0.2 * math.sqrt(3 / minutes)))
+    return min(0.3, max(SCHEDULE.weight_decay, 0.2 * math.sqrt(1000 / steps)))
 
 
 def _sparse_unet(task: Task, width: int, points: int) -> BackboneConfig:

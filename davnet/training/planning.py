@@ -11,6 +11,7 @@ from davnet.detector import DetectorConfig
 from davnet.errors import InputError
 from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
+from davnet.recipes.automatic import weight_decay_for
 from davnet.scene import Scene
 from davnet.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
@@ -27,6 +28,7 @@ def new_recipe(
     start: DetectorConfig | None = None,
 ) -> Recipe:
     """``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit."""
+    derived = recipe in ("auto", "auto-sparse")
     if isinstance(recipe, str):
         recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
         sparse = start and isinstance(start.backbone, SparseUNetConfig)
@@ -36,6 +38,8 @@ def new_recipe(
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:
         recipe = recipe.replace({"schedule.steps": None, "schedule.minutes": None})
     recipe = recipe.replace(changes)
+    if derived and recipe.schedule.steps and "schedule.weight_decay" not in changes:
+        recipe = recipe.replace({"schedule.weight_decay": weight_decay_for(recipe.schedule.steps)})
     return recipe.replace(
         _measured(recipe, scenes) | {path: changes[path] for path in changes if path.startswith(_INPUT)}
     )

@@ -27,6 +27,7 @@ def test_saved_results_score_as_the_model_did_and_are_never_overwritten(davnet_c
     assert Path("model.json").read_text() == Path("saved.json").read_text()
     shown = "--scene", "000001", "--predictions", "results/000001.txt", "--out", "view.html"
     assert "Saved" in davnet_command("show", "kitti", *shown)
+    assert "camera" in davnet_command("show", "kitti/training/velodyne/000001.bin", *shown[2:], fails=True)
     assert "new or empty" in davnet_command(*command, fails=True)
 
 

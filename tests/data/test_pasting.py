@@ -75,6 +75,23 @@ def test_objects_come_from_scans_whose_floor_lies_lower_than_they_are_tall():
     assert len(scene.names) > 3
 
 
+def test_objects_that_stand_on_labelled_furniture_never_float():
+    def laid_table(i):
+        rng = np.random.default_rng(i)
+        boxes = np.array([[0, 0, 0.35, 2, 2, 0.72], [*rng.uniform(-0.4, 0.4, 2), 0.77, 0.1, 0.1, 0.1]])
+        floor, top = np.pad(rng.uniform(-3, 3, (3000, 2)), ((0, 0), (0, 1))), rng.uniform(-1, 1, (3000, 2))
+        parts = floor[np.abs(floor).max(axis=1) > 1], np.column_stack([top, np.full(3000, 0.7)])
+        cup = boxes[1, :3] + rng.uniform(-0.05, 0.05, (40, 3))
+        return Scene(PointCloud(np.vstack([*parts, cup])), boxes, ["table", "cup"])
+
+    scenes = [laid_table(i) for i in range(8)]
+    bank = ObjectBank(Pasting(fill_to={"cup": 8}, shift=2.5), scenes, lambda i: scenes[i].scan)
+    boxes = bank.paste(scenes[0], scenes[0].scan, np.random.default_rng(0))[0].boxes[2:]
+    beside = boxes[np.abs(boxes[:, :2]).max(axis=1) > 1.1]
+    assert len(beside) > 1
+    assert beside[:, 2] == pytest.approx(0.05)
+
+
 def test_a_scene_without_room_keeps_its_instance_labels():
     scenes = [Scene(replace(SCENES[0].scan, instances=np.zeros(3050, int)), SCENES[0].boxes, ["chair"])] * 4
     assert paste_among(scenes, chair=3)[1].instances is not None

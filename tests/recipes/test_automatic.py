@@ -7,6 +7,7 @@ import davnet
 from davnet import Scene
 from davnet.data.batches import Batches
 from davnet.recipes import auto
+from davnet.training.planning import new_recipe
 
 SCALES = (1 / 16, 1, 16)
 
@@ -92,3 +93,12 @@ def test_a_lidars_intensity_is_used_if_it_varies(brightest, used):
 def test_scans_are_turned_less_only_if_they_fan_out_from_a_camera_at_the_origin(rooms, shift, rotation):
     moved = [(each.scan.xyz + np.pad(shift, (0, 1)), each.boxes + np.pad(shift, (0, 5))) for each in rooms]
     assert auto(moved).augmentation.rotation == rotation
+
+
+def test_a_longer_run_gets_less_weight_decay_unless_it_is_set(rooms):
+    def decay(**schedule):
+        return new_recipe("auto", rooms, {f"schedule.{k}": v for k, v in schedule.items()}).schedule.weight_decay
+
+    assert decay(minutes=1) > decay(minutes=15) > decay(minutes=600)
+    assert decay(steps=500) > decay(steps=5000) > decay(steps=500_000) == 0.01
+    assert decay(steps=500, weight_decay=0.05) == 0.05

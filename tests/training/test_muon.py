@@ -43,6 +43,10 @@ def test_a_run_with_it_changes_every_parameter(tmp_path):
 
 def test_it_trains_sparse_convolutions_too(tmp_path):
     backbone = SparseUNetConfig(voxel_size=0.1, widths=(16, 16), blocks=1, seeds=64, out_channels=16)
-    recipe = tiny_recipe().replace({"model.backbone": backbone, "schedule.muon": 2})
-    hidden = hidden_weights(train(tmp_path, recipe).backbone)
-    assert {each.shape[1:4] for each in hidden} >= {(3, 3, 3), (2, 2, 2)}
+    recipe = tiny_recipe().replace({"model.backbone": backbone})
+    before = recipe.model.build()
+    slow, fast = (train(tmp_path / str(k), recipe.replace({"schedule.muon": k}), init=before, steps=1) for k in (1, 2))
+    kernels = [each for each in zip(*(d.parameters() for d in (before, slow, fast)), strict=True) if each[0].dim() == 5]
+    moved = [(second - start).norm() / (first - start).norm() for start, first, second in kernels[1:]]
+    assert len(moved) == 3  # The first reads bare coordinates, and is left out.
+    torch.testing.assert_close(torch.stack(moved), torch.full((len(moved),), 2.0), atol=0.01, rtol=0)

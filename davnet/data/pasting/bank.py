@@ -81,8 +81,10 @@ class ObjectBank:
         boxes = np.array([each.box for each in drawn])
         base, reach = _extent(cloud.xyz)
         apart = base - [each.scan_base for each in drawn]
-        # Floors are levelled. Sideways, scans from one sensor share its frame; others are laid over each other.
-        boxes[:, :3] += np.where(np.abs(apart) > reach, apart, 0)
+        # Scans from one sensor share its frame. Others, as in survey coordinates, are first laid over each other.
+        moves = np.where(np.abs(apart) > reach, apart, 0)
+        moves[:, 2] = np.where(apart[:, 2] > 0, apart[:, 2], moves[:, 2])  # Nothing may start below the floor.
+        boxes[:, :3] += moves
         boxes[:, :2] += rng.uniform(-self.settings.shift, self.settings.shift, (len(boxes), 2))
 
         ground = ground_under(boxes, cloud.xyz)
@@ -111,18 +113,18 @@ def _cut_out(scene: Scene, cloud: PointCloud, wanted: list[int]) -> Iterator[Cut
         return
     held, volumes = inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1)
     base = _extent(cloud.xyz)[0]
-    # A dense lamp outnumbers the floor below it, and a cupboard may hide all of its floor, so look both ways.
-    grounds = np.minimum(*(ground_under(scene.boxes[wanted], xyz) for xyz in (cloud.xyz, cloud.xyz[~held.any(axis=1)])))
-    for i, ground in zip(wanted, grounds, strict=True):
+    for i, with_own in zip(wanted, ground_under(scene.boxes[wanted], cloud.xyz), strict=True):
+        # A dense lamp outnumbers the floor below it, and a cupboard may hide all of its floor, so look both ways.
+        ground = min(with_own, *ground_under(scene.boxes[[i]], cloud.xyz[~held[:, i]]))
         own, box = held[:, i].copy(), scene.boxes[i]
         own[own] = ~held[own][:, volumes < volumes[i]].any(axis=1)
         yield CutOut(scene.names[i], box, cloud.subset(own), box[2] - box[5] / 2 - ground, base)
 
 
 def _extent(xyz: Floats) -> tuple[Floats, Floats]:
-    """The middle (3,) of a scan's floor, and how far (3,) most of the scan reaches sideways from there."""
+    """The middle (3,) of a scan's floor, and half the size (3,) of most of the scan."""
     low, middle, high = np.percentile(xyz[:: 1 + len(xyz) // 500], [2, 50, 98], axis=0)
-    return np.append(middle[:2], low[2]), (high - low) * [0.5, 0.5, 0]
+    return np.append(middle[:2], low[2]), (high - low) / 2
 
 
 def _with_objects(scene: Scene, cloud: PointCloud, objects: list[CutOut]) -> tuple[Scene, PointCloud]:
