@@ -17,7 +17,7 @@ from davnet.task import Task
 
 DEFAULT_MINUTES = 15.0
 GPU_WORTH = 30
-"""How many minutes on a small CPU one minute on a GPU counts for. An estimate, which only sizes the model."""
+"""How many minutes on a small CPU one minute on a GPU counts for. An estimate, which sizes the model and its decay."""
 STEPS_A_MINUTE = 1000 / 3
 """On a small CPU. An estimate, which only sets the weight decay."""
 FEW_BOXES = 2000
