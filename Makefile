@@ -1,14 +1,22 @@
-PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/installed
+# The Python that .python-version names, or else another that davnet runs on. Those are looked for from outside the
+# checkout, where pyenv does not insist on that file.
+WHERE := -c 'import sys; sys.version_info >= (3, 12) or sys.exit(1); print(sys.executable)' 2>/dev/null
+PYTHON ?= $(or $(shell python$$(cat .python-version) $(WHERE) || \
+	(cd / && for name in python3 python3.15 python3.13 python3.12; do $$name $(WHERE) && break; done)), \
+	$(error davnet needs Python 3.12 or later; name yours with PYTHON=))
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
 
-.PHONY: demo test lint bench gpu-wheels gpu-check
+.PHONY: demo install test lint bench gpu-wheels gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/davnet demo
 
+install: $(INSTALLED)
+
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -18,9 +26,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/pip install -q -c constraints.txt torch-pointcloud==0.0.18 open3d-cpu==0.20.0 ninja
-	$(BIN)/pip install -q --no-deps torch-quickfps==2.1.0 torch-fps==0.6.0
-	OMP_NUM_THREADS=2 PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
+	$(BIN)/pip install -q -c constraints.txt torch-pointcloud ninja "open3d-cpu; python_version < '3.15'"
+	$(BIN)/pip install -q -c constraints.txt --no-deps torch-quickfps torch-fps
+	OMP_NUM_THREADS=2 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m benchmarks $(if $(DATA),--data $(DATA))
 
 # What gpu-check needs besides Python and torch, fetched beforehand on a machine that has a network.
 GPU_PYTHON_VERSION ?= 3.12
@@ -38,6 +46,6 @@ gpu-check:
 		$(if $(DATA),--data "$(DATA)") $(if $(REPORT),--report "$(REPORT)")
 
 $(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(wildcard csrc/*.h csrc/cpu/*)
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
 	touch $@

@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -71,7 +72,6 @@ def ball_query(data):
 
 
 def nearest(data):
-    from open3d import core
     from scipy.spatial import KDTree
 
     queries = hall(data, 16_384)
@@ -81,11 +81,13 @@ def nearest(data):
         return KDTree(points[0].numpy()).query(queries[0].numpy(), 3, workers=torch.get_num_threads())
 
     def open3d():
+        from open3d import core
+
         search = core.nns.NearestNeighborSearch(core.Tensor.from_numpy(points[0].numpy()))
         search.knn_index()
         return search.knn_search(core.Tensor.from_numpy(queries[0].numpy()), 3)
 
-    return partial(ops.knn, points, queries, 3), {"SciPy": scipy, "Open3D": open3d}
+    return partial(ops.knn, points, queries, 3), {"SciPy": scipy} | ({"Open3D": open3d} if find_spec("open3d") else {})
 
 
 def overlaps(data):
@@ -132,8 +134,9 @@ RACES = (
     ("3-NN, 16,384 in 1024", 3, nearest, 25),
     ("Rotated IoU, 1000 x 1000", 20, overlaps, 3),
     ("Rotated NMS, 4096 boxes", 20, suppression, 3),
-    ("Sparse convolution, 30k voxels, one thread", 2, sparse_convolution, 9),  # Last, since it sets the threads.
 )
+if find_spec("spconv"):  # Last, since it sets the threads.
+    RACES += (("Sparse convolution, 30k voxels, one thread", 2, sparse_convolution, 9),)
 
 
 def our_seconds(data):
@@ -152,6 +155,9 @@ def fastest_peers(data):
 
 def races(data):
     """Ours run in a process that no peer has run in."""
+    for peer, race in (("open3d", "3-NN meets only SciPy"), ("spconv", "sparse convolution is left out")):
+        if not find_spec(peer):
+            print(f"{peer} has no build for this Python, so {race}.")
     default = in_new_process(fastest_peers, data)
     ours, tuned = in_new_process(our_seconds, data), in_new_process(fastest_peers, data, environment=KEEP_MEMORY)
     for (title, goal, *_), seconds, (peer_seconds, peer) in zip(RACES, ours, map(min, default, tuned), strict=True):

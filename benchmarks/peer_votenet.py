@@ -8,6 +8,11 @@ import itertools
 
 import numpy as np
 import torch
+
+# torch-geometric, which the peer imports, calls torch.jit.script, and torch has dropped it. VoteNet scripts nothing.
+if not hasattr(torch.jit, "script"):
+    torch.jit.script = lambda function: function
+
 import torch_pointcloud
 import torch_quickfps
 from scipy.spatial import KDTree

@@ -1,7 +1,7 @@
 """Base classes of the typed builders."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ModelWrapValidatorHandler, model_serializer, model_validator
 
@@ -14,7 +14,7 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-Range: TypeAlias = Annotated[tuple[float, float], AfterValidator(_ascending)]
+type Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
 
 
 class Config(BaseModel):

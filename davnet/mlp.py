@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import pairwise
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 import torch
 from pydantic import Field, PositiveInt
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from davnet import ops
 
-Widths: TypeAlias = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+type Widths = Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
 """The output channels of each layer of an MLP."""
 
 

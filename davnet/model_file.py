@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import safetensors
 import safetensors.torch
@@ -14,8 +13,6 @@ from davnet.files import atomic_write, reading
 
 FORMAT_VERSION = 1
 
-StoredConfig = TypeVar("StoredConfig", bound=Config)
-
 
 def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) -> None:
     # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
@@ -25,7 +22,9 @@ def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) 
         file.write(safetensors.torch.save(tensors, metadata))
 
 
-def read_model_file(path: Path, kind: type[StoredConfig]) -> tuple[StoredConfig, dict[str, Tensor]]:
+def read_model_file[StoredConfig: Config](
+    path: Path, kind: type[StoredConfig]
+) -> tuple[StoredConfig, dict[str, Tensor]]:
     with reading(path, "a davnet model"), safetensors.safe_open(path, framework="pt") as file:
         metadata = file.metadata() or {}
         if "davnet_format" not in metadata:

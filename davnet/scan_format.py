@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import field_validator
@@ -10,8 +10,8 @@ from pydantic import field_validator
 from davnet.config import Config
 from davnet.scene import Detections, Floats, PointCloud, Scan
 
-Unit: TypeAlias = Literal["m", "cm", "mm", "ft", "us-ft", "in"]
-Axis: TypeAlias = Literal["z", "y", "x", "-z", "-y", "-x"]
+type Unit = Literal["m", "cm", "mm", "ft", "us-ft", "in"]
+type Axis = Literal["z", "y", "x", "-z", "-y", "-x"]
 
 METRES: dict[Unit, float] = {"m": 1, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
 UNIT_NAMES: dict[Unit, str] = {"mm": "millimetres", "cm": "centimetres", "in": "inches", "ft": "feet", "m": "metres"}
@@ -66,7 +66,8 @@ class ScanFormat(Config):
         return replace(cloud, xyz=cloud.xyz @ self.box_matrix[:3, :3].T)
 
     def our_boxes(self, boxes: Floats) -> Floats:
-        return boxes @ self.box_matrix.T
+        ours: Floats = boxes @ self.box_matrix.T
+        return ours
 
     def their_boxes(self, boxes: Floats) -> Floats:
         theirs: Floats = boxes @ np.linalg.inv(self.box_matrix).T

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from davnet.errors import InputError
 from davnet.files import PathLike
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Table: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Table = ArrayLike | Mapping[str, ArrayLike]
 """A row for each point, or columns by name."""
-_Columns: TypeAlias = tuple[Floats, Floats | None, Floats | None]
+type _Columns = tuple[Floats, Floats | None, Floats | None]
 """Coordinates, colour and intensity."""
 
 _OTHER_NAMES = {
@@ -81,7 +81,7 @@ class PointCloud:
         return cls(kept, shades, cleaned(intensity), None if instances is None else instances[keep], dropped, source)
 
 
-Scan: TypeAlias = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud]
+type Scan = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud]
 """Points, or the file or function to get them from when they are needed."""
 
 

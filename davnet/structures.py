@@ -6,12 +6,12 @@ the network's input, and boxes are ``(x, y, z, dx, dy, dz, yaw)``.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import torch
 from torch import Tensor
 
-LossTerms: TypeAlias = dict[str, Tensor]
+type LossTerms = dict[str, Tensor]
 """Weighted scalar losses by name. Training minimises their sum."""
 
 

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, override
 
 from pydantic import Field, model_validator
 from torch import nn
@@ -20,6 +20,7 @@ class PointNet2(Backbone):
         self.propagations = nn.ModuleList(propagations)
         self.out_channels = (propagations or stages)[-1].out_channels
 
+    @override
     def forward(self, points: PointSet) -> PointSet:
         finer_levels = []
         for stage in self.stages:
@@ -45,6 +46,7 @@ class PointNet2Config(BackboneConfig):
     propagations: tuple[Widths, ...] = ((256, 256), (256, 256))
     """The MLP of each step back up, coarsest first."""
 
+    @override
     def build(self, channels: int, task: Task) -> PointNet2:
         stages, finer_channels = [], []
         for stage in self.stages:
@@ -57,6 +59,7 @@ class PointNet2Config(BackboneConfig):
             channels = propagations[-1].out_channels
         return PointNet2(stages, propagations)
 
+    @override
     def seed_count(self, input_points: int) -> int:
         counts = [input_points, *(stage.count for stage in self.stages)]
         for i, stage in enumerate(self.stages):
@@ -64,6 +67,7 @@ class PointNet2Config(BackboneConfig):
                 raise ValueError(f"stages.{i}.count is {stage.count}, but only {counts[i]} points reach it")
         return counts[-1 - len(self.propagations)]
 
+    @override
     def check_channels(self, channels: int) -> None:
         if channels == 0 and isinstance(self.stages[0].sampler, ClassAwareSamplerConfig):
             raise ValueError("stages.0.sampler needs features: turn on preprocessing.height, or use a later stage")

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Self, cast
+from typing import Self, cast, override
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -84,6 +84,7 @@ class SparseUNet(Backbone):
         self.pooling = pooling
         self.output = SharedMLP(widths[seed_level] + 3 + (pooling.out_channels if pooling else 0), [out_channels])
 
+    @override
     def forward(self, points: PointSet) -> PointSet:
         voxels = voxelise(points.xyz, points.features, self.voxel_size, halvings=len(self.downs))
         rows, grid = voxels.rows, voxels.grid
@@ -128,6 +129,7 @@ class SparseUNetConfig(BackboneConfig):
     """Also gives each seed a summary of the points around it, at their exact places, with their voxels' features."""
     out_channels: PositiveInt = 256
 
+    @override
     def build(self, channels: int, task: Task) -> SparseUNet:
         sampler = self.sampler.build(self.widths[self.seed_level], task)
         size = self.voxel_size or 0.025 * task.scale
@@ -136,6 +138,7 @@ class SparseUNetConfig(BackboneConfig):
             channels, size, self.widths, self.blocks, self.seed_level, sampler, self.seeds, self.out_channels, pooling
         )
 
+    @override
     def seed_count(self, input_points: int) -> int:
         if self.seeds > input_points:
             raise ValueError(f"seeds is {self.seeds}, but only {input_points} points come in")

@@ -18,7 +18,7 @@ def misplacement(xyz: Floats, boxes: Floats) -> str:
     """The likeliest reason why none of a scan's ``boxes`` holds a point."""
     guesses = {"the labels are in another frame than the scans, or belong to other scans": boxes}
     others = [(f"be in {name}", f"--unit {unit}", ScanFormat(unit=unit)) for unit, name in UNIT_NAMES.items()]
-    others += [(f"have {up} up", f"--up {up}", ScanFormat(up=up)) for up in get_args(Axis)]
+    others += [(f"have {up} up", f"--up {up}", ScanFormat(up=up)) for up in get_args(Axis.__value__)]
     for trait, option, other in others:
         guesses[f"the labels seem to {trait}, unlike the scans; convert them"] = other.our_boxes(boxes)
         guesses[f"the scans seem to {trait}; convert the labels to match, and pass {option}"] = other.their_boxes(boxes)

@@ -19,7 +19,9 @@ def doctor() -> None:
     from davnet.ops.selftest import check_operators
 
     typer.echo(f"Python {platform.python_version()} on {platform.platform()}")
-    typer.echo(", ".join(f"{package} {_version(package)}" for package in _PACKAGES))
+    # Only torch's own version names its build, as in 2.16.0+cu132.
+    versions = {package: _version(package) for package in _PACKAGES} | {"torch": torch.__version__}
+    typer.echo(", ".join(f"{package} {version}" for package, version in versions.items()))
     devices = {torch.device("cpu"): f"{platform.machine()}, {torch.get_num_threads()} threads"}
     for index in range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(index)

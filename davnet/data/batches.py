@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import get_worker_info
 
 from davnet.data.augmentation import Augmentation, Transform
 from davnet.data.pasting import ObjectBank
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.data.scans import read_points
 from davnet.data.tiling import random_square
+from davnet.data.workers import process_count
 from davnet.errors import InputError
 from davnet.scene import PointCloud, Scene
 from davnet.structures import Targets
@@ -37,7 +37,7 @@ class Batch:
         return self._each(lambda tensor: tensor.to(device, non_blocking=True))
 
     def pin_memory(self) -> "Batch":
-        """Called by torch's loader, so that copying to a GPU need not wait."""
+        """In page-locked memory, so that copying to a GPU need not wait."""
         return self._each(Tensor.pin_memory)
 
     def _each(self, change: Callable[[Tensor], Tensor]) -> "Batch":
@@ -113,8 +113,7 @@ class Batches:
         if index in self._clouds:
             return self._clouds[index]
         cloud = read_points(self.scenes[index].scan)
-        worker = get_worker_info()
-        if self._cached_points + len(cloud) <= CACHED_POINTS // (worker.num_workers if worker else 1):
+        if self._cached_points + len(cloud) <= CACHED_POINTS // process_count():
             self._clouds[index] = cloud
             self._cached_points += len(cloud)
         return cloud

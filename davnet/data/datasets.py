@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 from davnet.data import folder, kitti, mmdet3d, scannet, sunrgbd, sunrgbd_trainval
 from davnet.data.scans import read_points
@@ -14,7 +14,7 @@ from davnet.files import PathLike
 from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Scene
 
-DataSource: TypeAlias = PathLike | Iterable[Scene | Sequence[Any]]
+type DataSource = PathLike | Iterable[Scene | Sequence[Any]]
 """A folder, or scenes. A tuple ``(points, boxes)`` or ``(points, boxes, names)`` stands for a `Scene`."""
 
 

@@ -1,41 +1,43 @@
-"""Making items ahead of their use, in worker processes."""
+"""Making items ahead of their use, in workers.
 
-from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+On Linux the workers are forked. Python's other ways to start a process run the user's script again and pickle their
+data, which fails for a script without a ``__main__`` guard and for anything defined in a notebook. macOS and Windows
+cannot fork safely, so there the workers are threads.
+"""
 
-from torch.utils.data import DataLoader, Dataset
+import itertools
+import sys
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 
+from davnet.data.workers import ForkedWorkers
 from davnet.errors import InputError
 
-Item = TypeVar("Item")
+FORKS = sys.platform == "linux"
 
 
-def load_each(make: Callable[[int], Item], indices: range, workers: int, pin_memory: bool = False) -> Iterator[Item]:
-    """``make(index)`` for each index, in order. With no ``workers`` this process does the work."""
-    loader = DataLoader(
-        _Items(make),
-        batch_size=None,
-        sampler=indices,
-        num_workers=workers,
-        collate_fn=_unchanged,
-        pin_memory=pin_memory,
-    )
-    for item in loader:
-        if isinstance(item, InputError):
-            raise item
-        yield item
+def load_each[Item](make: Callable[[int], Item], indices: range, workers: int) -> Generator[Item]:
+    """``make(index)`` for each index, in order. With no ``workers`` the caller does the work."""
+    if workers < 0:
+        raise InputError(f"workers must be at least 0, got {workers}")
+    workers = min(workers, len(indices))
+    if workers == 0:
+        yield from map(make, indices)
+    elif FORKS:
+        with ForkedWorkers(make, workers) as processes:
+            yield from map(processes.open, indices, _in_threads(processes.request, indices, workers))
+    else:
+        yield from _in_threads(make, indices, workers)
 
 
-class _Items(Dataset[Item | InputError], Generic[Item]):
-    def __init__(self, make: Callable[[int], Item]) -> None:
-        self.make = make
-
-    def __getitem__(self, index: int) -> Item | InputError:
-        try:
-            return self.make(index)
-        except InputError as error:
-            return error  # If a worker raised it, torch would bury the message in a traceback.
-
-
-def _unchanged(item: Item) -> Item:
-    return item
+def _in_threads[Item](make: Callable[[int], Item], indices: range, count: int) -> Generator[Item]:
+    threads = ThreadPoolExecutor(count)
+    try:
+        submitted = (threads.submit(make, index) for index in indices)
+        ahead = deque(itertools.islice(submitted, 2 * count))
+        while ahead:
+            ahead.extend(itertools.islice(submitted, 1))
+            yield ahead.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -7,10 +7,8 @@ from davnet.config import ComponentConfig
 from davnet.structures import Assignment, LossTerms, Proposals, Targets, Votes
 from davnet.task import Task
 
-Output = TypeVar("Output")
 
-
-class Head(nn.Module, ABC, Generic[Output]):
+class Head[Output](nn.Module, ABC):
     """Turns votes into proposals. Only the head itself reads its ``Output``."""
 
     out_channels: int

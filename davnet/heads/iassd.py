@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import override
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -83,6 +84,7 @@ class IASSDHead(Head[IASSDOutput]):
         self.box_output = OutputLayer(widths[-1], 6 + 2 * self.bins)
         nn.init.constant_(self.class_output.bias, INITIAL_LOGIT)
 
+    @override
     def forward(self, votes: Votes) -> IASSDOutput:
         moves = (votes.xyz - votes.seeds.xyz).clamp(-self.longest_vote, self.longest_vote)
         centres = replace(votes.as_points(), xyz=votes.seeds.xyz + moves)
@@ -94,6 +96,7 @@ class IASSDHead(Head[IASSDOutput]):
         class_logits = self.class_output(self.class_mlp(features))
         return IASSDOutput(replace(centres, features=features), class_logits, offsets, headings, turns[..., None])
 
+    @override
     def decode(self, output: IASSDOutput) -> Proposals:
         best, label = output.class_logits.max(dim=-1)
         priors, (shift, stretch) = self.size_priors[label], output.offsets.chunk(2, dim=-1)
@@ -115,6 +118,7 @@ class IASSDHead(Head[IASSDOutput]):
             history=output.centres.history,
         )
 
+    @override
     def loss(self, output: IASSDOutput, assignment: Assignment, targets: Targets) -> LossTerms:
         positive, votes = assignment.positive, output.centres.xyz.detach()
         (centres, sizes, yaw), priors = boxes.split(assignment.boxes), self.size_priors[assignment.labels]
@@ -152,6 +156,7 @@ class IASSDHeadConfig(HeadConfig, OptionalSampling):
     """Along x, y and z, in units of the task's scale."""
     weights: IASSDLossWeights = IASSDLossWeights()
 
+    @override
     def build(self, channels: int, task: Task) -> IASSDHead:
         return IASSDHead(
             pooling=self.pooling.build_pooling(channels),
@@ -165,6 +170,7 @@ class IASSDHeadConfig(HeadConfig, OptionalSampling):
             weights=self.weights,
         )
 
+    @override
     def check_votes(self, count: int) -> None:
         self.kept_of(count, "votes")
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -83,6 +84,7 @@ class VoteNetHead(Head[VoteNetOutput]):
         self.class_output = OutputLayer(self.mlp.out_channels, (1 + 3 + 1) * len(size_priors))
         self.out_channels = clustering.out_channels
 
+    @override
     def forward(self, votes: Votes) -> VoteNetOutput:
         choose_from = votes.seeds if self.sample_seeds_in_eval and not self.training else None
         clusters = self.clustering(votes.as_points(), choose_from)
@@ -101,6 +103,7 @@ class VoteNetHead(Head[VoteNetOutput]):
             class_logits=kinds,
         )
 
+    @override
     def decode(self, output: VoteNetOutput) -> Proposals:
         template, bin_index = output.size_logits.argmax(dim=-1), output.heading_logits.argmax(dim=-1)
         priors = self.size_priors[template]
@@ -116,6 +119,7 @@ class VoteNetHead(Head[VoteNetOutput]):
             history=output.clusters.history,
         )
 
+    @override
     def loss(self, output: VoteNetOutput, assignment: Assignment, targets: Targets) -> LossTerms:
         labels, positive = assignment.labels, assignment.positive
         _, sizes, yaw = boxes.split(assignment.boxes)
@@ -147,6 +151,7 @@ class VoteNetHeadConfig(HeadConfig):
     reach: PositiveFloat | None = None
     """How far, in metres, a box pulls its nearest proposal. Set it where boxes may hold no seed, as with a LiDAR."""
 
+    @override
     def build(self, channels: int, task: Task) -> VoteNetHead:
         return VoteNetHead(
             clustering=self.clustering.build(channels, task),
@@ -159,6 +164,7 @@ class VoteNetHeadConfig(HeadConfig):
             reach=self.reach or math.inf,
         )
 
+    @override
     def check_votes(self, count: int) -> None:
         if self.clustering.count > count:
             raise ValueError(f"clustering.count is {self.clustering.count}, but there are only {count} votes")

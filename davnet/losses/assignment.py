@@ -1,6 +1,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Self
+from typing import Self, override
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from torch import nn
@@ -30,6 +30,7 @@ class DistanceAssigner(Assigner):
         self.positive_within = positive_within
         self.negative_beyond = negative_beyond
 
+    @override
     def forward(self, proposals: Proposals, targets: Targets) -> Assignment:
         squared_distance, nearest = squared_centre_distances(proposals.anchors.detach(), targets).min(dim=2)
         positive, negative = squared_distance < self.positive_within**2, squared_distance > self.negative_beyond**2
@@ -42,6 +43,7 @@ class DistanceAssignerConfig(AssignerConfig):
     positive_within: PositiveFloat = 0.3
     negative_beyond: PositiveFloat = 0.6
 
+    @override
     def build(self, task: Task) -> DistanceAssigner:
         return DistanceAssigner(self.positive_within, self.negative_beyond)
 
@@ -59,6 +61,7 @@ class InBoxAssigner(Assigner):
         super().__init__()
         self.margin = margin
 
+    @override
     def forward(self, proposals: Proposals, targets: Targets) -> Assignment:
         outside = owning_boxes(proposals.anchors, targets, self.margin) < 0
         return replace(assign_points(proposals.anchors, targets), negative=outside)
@@ -68,5 +71,6 @@ class InBoxAssignerConfig(AssignerConfig):
     margin: NonNegativeFloat = 0.1
     """In metres. The default is IA-SSD's."""
 
+    @override
     def build(self, task: Task) -> InBoxAssigner:
         return InBoxAssigner(self.margin)

@@ -1,6 +1,6 @@
 """IA-SSD's contextual centroid loss."""
 
-from typing import Literal
+from typing import Literal, override
 
 import torch
 from pydantic import NonNegativeFloat
@@ -38,6 +38,7 @@ class ContextualCentroidLoss(VoteLoss):
         self.classes = classes
         self.scale = scale
 
+    @override
     def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
         owner = owning_boxes(votes.seeds.xyz, targets, self.margin)
         in_box = owner[..., None] == torch.arange(targets.boxes.shape[1], device=owner.device)
@@ -67,6 +68,7 @@ class ContextualCentroidLossConfig(VoteLossConfig):
     """Where smooth L1 turns linear, in units of the task's scale. 0 is plain L1."""
     balance: Literal["boxes", "classes"] = "boxes"
 
+    @override
     def build(self, task: Task) -> ContextualCentroidLoss:
         margin = 0.1 * task.scale if self.margin is None else self.margin
         classes = len(task.classes) if self.balance == "classes" else None

@@ -1,6 +1,6 @@
 """Which box a point belongs to, how central it is there, and the loss that teaches both."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from davnet.boxes import enlarge, rotate, split
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, Targets
 
-CentrenessUse: TypeAlias = Literal["none", "weight", "target"]
+type CentrenessUse = Literal["none", "weight", "target"]
 """``"weight"`` scales the positive term alone, as IA-SSD's paper does. ``"target"`` is the soft label of its code."""
 
 

@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from typing import override
 
 import torch
 from pydantic import NonNegativeFloat
@@ -34,6 +35,7 @@ class NearestCentreLoss(VoteLoss):
         self.margin = margin
         self.scale = scale
 
+    @override
     def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
         if targets.instances is None:
             centres = targets.boxes[:, None, :, :3]
@@ -56,6 +58,7 @@ class NearestCentreLossConfig(VoteLossConfig):
     margin: NonNegativeFloat = 0.0
     """How far outside a box, in metres, a seed still belongs to it."""
 
+    @override
     def build(self, task: Task) -> NearestCentreLoss:
         return NearestCentreLoss(self.weight, self.beta, self.margin, task.scale)
 

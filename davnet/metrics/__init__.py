@@ -1,7 +1,6 @@
 """Scoring detections against labels."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from davnet.metrics.indoor import IndoorScores, indoor_scores
 from davnet.metrics.kitti import KittiScores, kitti_frames, kitti_scores
@@ -9,7 +8,7 @@ from davnet.scene import Detections, Scene
 
 __all__ = ["IndoorScores", "KittiScores", "Scores", "indoor_scores", "kitti_scores", "score"]
 
-Scores: TypeAlias = IndoorScores | KittiScores
+type Scores = IndoorScores | KittiScores
 
 
 def score(scenes: Sequence[Scene], detections: Sequence[Detections]) -> Scores:

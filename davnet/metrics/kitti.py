@@ -140,7 +140,7 @@ class _Frames:
         correct, pair_scores = wanted[pairs.label] & counted[pairs.detection], scores[pairs.detection]
 
         by_score = claim(pairs, self.frame, pair_scores, np.ones((1, len(pair_scores)), bool))[0]
-        thresholds = _thresholds(pair_scores[by_score & correct], wanted.sum())
+        thresholds = _thresholds(pair_scores[by_score & correct], int(wanted.sum()))
         preference = np.where(too_small[pairs.detection], 0, self.overlaps[view][usable])
         matched = claim(pairs, self.frame, preference, pair_scores >= thresholds[:, None])
 

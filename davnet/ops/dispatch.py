@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
 from davnet.ops import cpu, cuda
-
-Arguments = ParamSpec("Arguments")
-Outputs = TypeVar("Outputs")
 
 # torch.library.custom_op would be shorter, but it imports the compiler on first use, which takes over a second.
 _library = torch.library.Library("davnet", "DEF")
@@ -32,7 +29,7 @@ def runs_on_cpu_kernels(tensor: torch.Tensor) -> bool:
     return type(tensor) is torch.Tensor and not (_reference_only or cuda.on_card(tensor)) and cpu.takes(tensor)
 
 
-def operator(
+def operator[**Arguments, Outputs](
     reference: Callable[..., Any],
 ) -> Callable[[Callable[Arguments, Outputs]], Callable[Arguments, Outputs]]:
     """Define ``torch.ops.davnet.<name of reference>``.

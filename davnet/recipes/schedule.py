@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from typing import override
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -22,6 +23,7 @@ class StepDecay(Decay):
     at_epochs: tuple[PositiveInt, ...]
     by: PositiveFloat = 0.1
 
+    @override
     def factor(self, epoch: float, epochs: int) -> float:
         return self.by ** sum(epoch >= milestone for milestone in self.at_epochs)
 
@@ -32,6 +34,7 @@ class OneCycle(Decay):
     warm_up: float = Field(default=0.1, gt=0, lt=1)
     """The share of the run spent rising."""
 
+    @override
     def factor(self, epoch: float, epochs: int) -> float:
         progress = epoch / epochs
         if progress < self.warm_up:
@@ -44,10 +47,12 @@ class CosineCycle(Decay):
 
     warm_up: float = Field(default=0.4, gt=0, lt=1)
 
+    @override
     def factor(self, epoch: float, epochs: int) -> float:
         low = 0.1 if epoch / epochs < self.warm_up else 1e-5
         return low + (1 - low) * self._height(epoch / epochs)
 
+    @override
     def momentum(self, epoch: float, epochs: int) -> float:
         return 0.95 - 0.1 * self._height(epoch / epochs)
 

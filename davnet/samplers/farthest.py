@@ -1,3 +1,5 @@
+from typing import override
+
 import torch
 
 from davnet import ops
@@ -9,6 +11,7 @@ from davnet.task import Task
 class FarthestPointSampler(Sampler):
     """D-FPS: spreads the kept points evenly through space."""
 
+    @override
     def forward(self, points: PointSet, count: int) -> Selection:
         scenes, available, _ = points.xyz.shape
         if points.farthest_first and count <= available:
@@ -20,5 +23,6 @@ class FarthestPointSampler(Sampler):
 
 
 class FarthestPointSamplerConfig(SamplerConfig):
+    @override
     def build(self, channels: int, task: Task) -> FarthestPointSampler:
         return FarthestPointSampler()

@@ -1,5 +1,7 @@
 """3DSSD's samplers, which spread their picks through feature space, where the background is all alike."""
 
+from typing import override
+
 import torch
 from pydantic import Field, NonNegativeFloat
 
@@ -17,6 +19,7 @@ class FeatureSampler(Sampler):
         super().__init__()
         self.space_weight = space_weight
 
+    @override
     def forward(self, points: PointSet, count: int) -> Selection:
         joined = torch.cat([self.space_weight * points.xyz, points.features.to(points.xyz.dtype)], dim=-1)
         return Selection(ops.farthest_point_sample(joined.detach(), count))
@@ -26,6 +29,7 @@ class FeatureSamplerConfig(SamplerConfig):
     space_weight: NonNegativeFloat = 1.0
     """What one unit of the task's scale counts for, beside one unit of a feature."""
 
+    @override
     def build(self, channels: int, task: Task) -> FeatureSampler:
         return FeatureSampler(self.space_weight / task.scale)
 
@@ -39,6 +43,7 @@ class FusionSampler(Sampler):
         self.by_features = FeatureSampler(space_weight)
         self.by_space = FarthestPointSampler()
 
+    @override
     def forward(self, points: PointSet, count: int) -> Selection:
         first = int(self.feature_share * count)
         parts = self.by_features(points, first), self.by_space(points, count - first)
@@ -50,5 +55,6 @@ class FusionSamplerConfig(SamplerConfig):
     """As in `FeatureSamplerConfig`."""
     feature_share: float = Field(default=0.5, ge=0, le=1)
 
+    @override
     def build(self, channels: int, task: Task) -> FusionSampler:
         return FusionSampler(self.space_weight / task.scale, self.feature_share)

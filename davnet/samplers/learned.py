@@ -1,6 +1,7 @@
 """IA-SSD's samplers, which learn to keep the points on objects."""
 
 from collections.abc import Sequence
+from typing import override
 
 from pydantic import NonNegativeFloat
 from torch import nn
@@ -35,11 +36,13 @@ class LearnedSampler(Sampler):
         self.output = OutputLayer(self.mlp.out_channels, classes)
         nn.init.constant_(self.output.bias, INITIAL_LOGIT)
 
+    @override
     def forward(self, points: PointSet, count: int) -> Selection:
         logits = self.output(self.mlp(points.features))
         best_first = logits.detach().amax(dim=-1).argsort(dim=1, descending=True, stable=True)
         return Selection(best_first[:, :count], logits=logits)
 
+    @override
     def loss(self, points: PointSet, selection: Selection, targets: Targets) -> LossTerms:
         assert selection.logits is not None
         assignment = assign_points(points.xyz, targets, self.margin)
@@ -54,6 +57,7 @@ class ClassAwareSamplerConfig(SamplerConfig):
     """How far outside a box, in metres, a point still counts as on the object."""
     weight: NonNegativeFloat = 1.0
 
+    @override
     def build(self, channels: int, task: Task) -> LearnedSampler:
         return LearnedSampler(channels, self.widths, len(task.classes), self._centreness(), self.margin, self.weight)
 
@@ -67,5 +71,6 @@ class CentroidAwareSamplerConfig(ClassAwareSamplerConfig):
     soft_target: bool = False
     """Make centreness the label, as IA-SSD's code does, and not the weight of the positive term."""
 
+    @override
     def _centreness(self) -> CentrenessUse:
         return "target" if self.soft_target else "weight"

@@ -1,3 +1,5 @@
+from typing import override
+
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
 from davnet.structures import PointSet
 from davnet.task import Task
@@ -9,10 +11,12 @@ class RandomSampler(Sampler):
     It holds no random state of its own, which keeps predictions repeatable.
     """
 
+    @override
     def forward(self, points: PointSet, count: int) -> Selection:
         return Selection(points.source.argsort(dim=1, stable=True)[:, :count])
 
 
 class RandomSamplerConfig(SamplerConfig):
+    @override
     def build(self, channels: int, task: Task) -> RandomSampler:
         return RandomSampler()

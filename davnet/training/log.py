@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Self
+from typing import Self, override
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -44,18 +44,22 @@ class RunLog(Log):
         self._task = self._bar.add_task("training", total=steps, completed=start)
         self._steps, self._step = steps, start
 
+    @override
     def __enter__(self) -> Self:
         self._bar.start()
         return self
 
+    @override
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._bar.stop()
         self._tensorboard.close()
         self._file.close()
 
+    @override
     def advance(self) -> None:
         self._bar.advance(self._task)
 
+    @override
     def write(self, step: int, values: Mapping[str, float]) -> None:
         self._file.write(json.dumps({"step": step, **values}) + "\n")
         for name, value in values.items():

@@ -44,13 +44,13 @@ class Loop:
 
     def take_steps(self, learner: Learner, steps: range) -> Iterator[dict[str, Tensor]]:
         """What each step returns. The device may still be working on it."""
-        batches = load_each(self.batches.__getitem__, steps, self.workers, pin_memory=self.team.on_gpu)
+        batches = load_each(self.batches.__getitem__, steps, self.workers)
         for step, batch in zip(steps, batches, strict=True):
             # For components that draw random numbers: a resumed run draws the same ones.
             torch.manual_seed(
                 np.random.SeedSequence([self.batches.seed, step, self.team.rank]).generate_state(1).item()
             )
-            yield learner.step(batch, step)
+            yield learner.step(batch.pin_memory() if self.team.on_gpu else batch, step)
 
     def run(self, learner: Learner, steps: range, log: Log, chores: list[Periodic]) -> None:
         unread: dict[int, dict[str, Tensor]] = {}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from lightning_fabric import Fabric
@@ -12,8 +12,6 @@ from torch import Tensor
 
 from davnet.devices import choose_device
 from davnet.errors import DavnetError, InputError
-
-Value = TypeVar("Value")
 
 _MOST_WORKERS = 8
 
@@ -49,7 +47,7 @@ class Team:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return self.on_gpu * min(_MOST_WORKERS, max(0, cores // self._local - 1))
 
-    def on_first(self, work: Callable[[], Value]) -> Value:
+    def on_first[Value](self, work: Callable[[], Value]) -> Value:
         """Only rank 0 does the work. Every rank gets its result, or its error, so that none is left waiting."""
         if self.size == 1:
             return work()
@@ -65,7 +63,7 @@ class Team:
             raise error
         return cast(Value, result)
 
-    def gather(self, own: Value) -> list[Value]:
+    def gather[Value](self, own: Value) -> list[Value]:
         """Each rank's value, in order of rank."""
         values = [own] * self.size
         if self.size > 1:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from davnet.scene import Floats
 from davnet.views.content import DETECTED, LABELLED, VOTES, Content, segments
 
-Figure = dict[str, Any]
+type Figure = dict[str, Any]
 
 _MOST_CAPTIONS = 40
 _SAMPLER_COLOURS = "#4575b4", "#00a6a6", "#762a83", "#c51b7d", "#8c510a", "#000000"

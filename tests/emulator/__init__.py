@@ -12,12 +12,14 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
 
 from davnet.ops import cuda
 from davnet.ops.cuda import compiler, driver
+from tests.skips import REAL_DRIVER
 
 ORDERS = ("forward", "backward", "shuffled")
 
@@ -26,16 +28,23 @@ _FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-st
 # A misaligned vector load, which a CPU forgives, is fatal on a GPU.
 _KERNEL_FLAGS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error", "-Wl,-Bsymbolic"]
 _built = tempfile.TemporaryDirectory(prefix="davnet-emulator-")
+_DRIVER = Path(_built.name) / "driver.so"
 
 
 @functools.cache
 def library():
-    """The stand-in driver. Once it is loaded, the bindings find it under libcuda's name."""
-    if torch.version.cuda:
-        pytest.skip("the emulator cannot share a process with a CUDA build of torch")
-    path = Path(_built.name) / "libcuda.so.1"
-    subprocess.run(["g++", *_FLAGS, "-Wl,-soname,libcuda.so.1", _HERE / "driver.cpp", "-o", path], check=True)
-    return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+    """The stand-in driver. Only NVIDIA's bindings are given it, so torch, Triton and NVRTC still see no driver."""
+    if torch.cuda.is_available():
+        pytest.skip(REAL_DRIVER)
+    from cuda.bindings._internal import driver as loader
+
+    subprocess.run(["g++", *_FLAGS, "-Wl,-Bsymbolic", _HERE / "driver.cpp", "-o", _DRIVER], check=True)
+    loaded = ctypes.CDLL(_DRIVER)
+    # The bindings look for the driver once, at their first call.
+    found = SimpleNamespace(_handle_uint=loaded._handle)
+    with mock.patch.object(loader, "load_nvidia_dynamic_lib", return_value=found):
+        compiler.Bindings("driver")("cuInit", 0)
+    return loaded
 
 
 def variable(name):
@@ -48,7 +57,9 @@ def _build(source, kernel):
     path = Path(_built.name) / hashlib.sha256(f"{source} {kernel}".encode()).hexdigest()
     includes = ["-include", _HERE / "shim.h", "-include", source]
     subprocess.run(
-        ["g++", *_FLAGS, *_KERNEL_FLAGS, *includes, "-xc++", "-", "-o", path], input=entry.encode(), check=True
+        ["g++", *_FLAGS, *_KERNEL_FLAGS, *includes, "-xc++", "-", "-xnone", _DRIVER, "-o", path],
+        input=entry.encode(),
+        check=True,
     )
     return compiler.Binary(b"entry", bytes(path) + b"\0")
 

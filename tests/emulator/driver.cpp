@@ -143,11 +143,10 @@ int cuLaunchKernel(void (*function)(void**), unsigned blocks, unsigned grid_y, u
   return kSuccess;
 }
 
-// NVRTC asks any driver that it finds for its private tables, and carries on if there are none.
-int cuGetExportTable(const void** table, const void*) { return *table = nullptr, kInvalidValue; }
-
 int cuGetProcAddress_v2(const char* name, void** function, int, unsigned long long, int*) {
-  return *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name), kSuccess;
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&cuInit), &self);
+  return *function = dlsym(dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD), name), kSuccess;
 }
 
 }  // extern "C"

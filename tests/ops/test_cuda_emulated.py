@@ -1,5 +1,6 @@
 """What the shared suite leaves out: that the emulator can catch faults, and how kernels are launched."""
 
+import ctypes
 import re
 import shutil
 import warnings
@@ -23,6 +24,12 @@ BARRIERS = [
 
 def faulty_operators():
     return [verdict.operator for verdict in selftest.check_operators(torch.device("cpu")) if verdict.fault]
+
+
+def test_only_the_bindings_see_the_emulated_driver():
+    emulator.library()
+    assert not hasattr(ctypes.CDLL(None), "cuInit")
+    assert torch.cuda.device_count() == 0
 
 
 def test_the_self_test_reaches_every_emulated_kernel():

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from davnet.ops import scatter
+from tests.skips import NO_TORCH_SCATTER
 
 
 def mean_and_gradient(values, groups, count):
@@ -16,7 +17,7 @@ def test_each_group_gives_its_mean_and_an_empty_one_zeros():
 
 
 def test_torch_scatter_gives_what_torch_does(monkeypatch):
-    pytest.importorskip("torch_scatter", reason="torch-scatter is optional, and takes ten minutes to build")
+    pytest.importorskip("torch_scatter", reason=NO_TORCH_SCATTER)
     arguments = torch.randn(5000, 7), torch.randint(900, (5000,)), 1000
     assert scatter.torch_scatter() is not None
     theirs = mean_and_gradient(*arguments)

@@ -19,7 +19,7 @@ from davnet.files import reading
 from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import PointCloud, Scan, Table
 
-_Reader = Callable[[Path, ScanFormat], Table]
+type _Reader = Callable[[Path, ScanFormat], Table]
 
 READERS: dict[str, _Reader] = {
     ".ply": read_ply,

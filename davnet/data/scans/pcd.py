@@ -1,15 +1,21 @@
+"""PCL's format. NumPy reads it from the header's description: pypcd4 needs a compiler to install on Python 3.15."""
+
 import io
+import math
 import re
 import struct
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from davnet.data.scans.limits import check_claim
 from davnet.data.scans.text import read_rows
 from davnet.scan_format import ScanFormat
 from davnet.scene import Table
+
+type _Columns = dict[str, NDArray[Any]]
 
 _LAST_HEADER_ROW = re.compile(rb"^DATA[ \t]+(\w+)[ \t\r]*\n?", re.MULTILINE | re.IGNORECASE)
 _BEST_COMPRESSION = 90
@@ -17,23 +23,19 @@ _BEST_COMPRESSION = 90
 
 
 def read_pcd(path: Path, _: ScanFormat) -> Table:
-    import pypcd4
-
     data = path.read_bytes()
     if not (last := _LAST_HEADER_ROW.search(data)):
         raise ValueError("its header has no DATA row")
     encoding, body = last[1].decode().lower(), data[last.end() :]
-    header = [*_mended(data[: last.start()].decode("utf-8-sig", "replace")), f"DATA {encoding}"]
-    metadata = pypcd4.MetaData.parse_header(header)
-    _check_size(metadata.points, metadata.build_dtype().itemsize, encoding, body)
+    points, fields = _layout(data[: last.start()].decode("utf-8-sig", "replace"))
     if encoding == "ascii":
-        names, text = metadata.build_dtype().names or (), io.TextIOWrapper(io.BytesIO(body), "latin1")
-        rows = read_rows(path, text, data.count(b"\n", 0, last.end()), metadata.points, len(names))
-        columns = dict(zip(map(str.lower, names), rows.T, strict=True))
+        columns = _text_columns(path, body, data.count(b"\n", 0, last.end()), points, fields)
+    elif encoding == "binary" or points == 0:
+        columns = _binary_columns(body, points, fields)
+    elif encoding.startswith("binary_"):
+        columns = _compressed_columns(body, points, fields)
     else:
-        file: Any = io.BytesIO("\n".join([*header, ""]).encode() + body)
-        table = pypcd4.PointCloud.from_fileobj(file).pc_data
-        columns = {name.lower(): table[name] for name in table.dtype.names or ()}
+        raise ValueError(f"its DATA row must say ascii, binary or binary_compressed, got {encoding!r}")
 
     if (packed := columns.pop("rgb", columns.get("rgba"))) is not None:
         # Text often gives the packed integer itself, even in a field that is declared as a float.
@@ -43,28 +45,44 @@ def read_pcd(path: Path, _: ScanFormat) -> Table:
     return columns
 
 
-def _mended(header: str) -> list[str]:
-    """Without the fields of COUNT 0 that SUSTechPOINTS' scans have, and with the rows that pypcd4 insists on."""
-    rows = {words[0].upper(): words[1:] for line in header.splitlines() if (words := line.split())}
-    if missing := [key for key in ("FIELDS", "SIZE", "TYPE", "POINTS") if not rows.get(key)]:
-        raise ValueError(f"its header has no {missing[0]} row")
-    counts = rows.setdefault("COUNT", ["1"] * len(rows["FIELDS"]))
-    if len({len(rows[key]) for key in ("FIELDS", "SIZE", "TYPE", "COUNT")}) > 1 or sum(map(int, counts)) > 10_000:
+def _layout(header: str) -> tuple[int, np.dtype[np.void]]:
+    """The number of points, and one point's fields. Padding and fields of several numbers get names of no meaning."""
+    rows = {words[0]: words[1:] for line in header.lower().splitlines() if (words := line.split())}
+    if missing := [key for key in ("fields", "size", "type", "points") if not rows.get(key)]:
+        raise ValueError(f"its header has no {missing[0].upper()} row")
+    counts = [int(count) for count in rows.get("count", ["1"] * len(rows["fields"]))]
+    if {len(rows[key]) for key in ("fields", "size", "type")} != {len(counts)} or sum(counts) > 10_000:
         raise ValueError("its header's FIELDS, SIZE, TYPE and COUNT do not describe a point")
-    kept = {
-        key: [value for value, count in zip(rows[key], counts, strict=True) if int(count)]
-        for key in ("FIELDS", "SIZE", "TYPE", "COUNT")
-    }
-    return [
-        " ".join([key, *values]) for key, values in (kept | dict.fromkeys(("WIDTH", "POINTS"), rows["POINTS"])).items()
+    fields = [
+        (name if count == 1 and name != "_" else f"_{place}", f"<{kind}{size}", (count,) * (count != 1))
+        for place, (name, size, kind, count) in enumerate(
+            zip(rows["fields"], rows["size"], rows["type"], counts, strict=True)
+        )
     ]
+    return int(rows["points"][0]), np.dtype(fields)
 
 
-def _check_size(points: int, point_bytes: int, encoding: str, body: bytes) -> None:
-    if encoding in ("ascii", "binary") or points == 0:
-        return check_claim(points, len(body) // (point_bytes if encoding == "binary" else 5))
+def _text_columns(path: Path, body: bytes, rows_before: int, points: int, fields: np.dtype[np.void]) -> _Columns:
+    check_claim(points, len(body) // 5)
+    names = [name for name in fields.names or () for _ in range(math.prod(fields[name].shape))]
+    rows = read_rows(path, io.TextIOWrapper(io.BytesIO(body), "latin1"), rows_before, points, len(names))
+    return dict(zip(names, rows.T, strict=True))
+
+
+def _binary_columns(body: bytes, points: int, fields: np.dtype[np.void]) -> _Columns:
+    check_claim(points, len(body) // fields.itemsize)
+    table = np.frombuffer(body, fields, points)
+    return {name: table[name] for name in fields.names or ()}
+
+
+def _compressed_columns(body: bytes, points: int, fields: np.dtype[np.void]) -> _Columns:
+    from imagecodecs import lzf_decode
+
     packed, unpacked = struct.unpack_from("<II", body)
-    check_claim(points, min(unpacked, _BEST_COMPRESSION * len(body)) // point_bytes)
-    if packed > len(body) - 8 or unpacked != points * point_bytes:
+    check_claim(points, min(unpacked, _BEST_COMPRESSION * len(body)) // fields.itemsize)
+    if packed > len(body) - 8 or unpacked != points * fields.itemsize:
         raise ValueError("its compressed points are cut short, or not of the size that its header gives")
-    return None
+    # Unlike the binary encoding, this one stores each field for all points in turn.
+    by_field = np.dtype([(name, fields[name], (points,)) for name in fields.names or ()])
+    (table,) = np.frombuffer(lzf_decode(body[8 : 8 + packed], header=False, out=unpacked), by_field, 1)
+    return {name: table[name] for name in fields.names or ()}

@@ -25,7 +25,7 @@ from davnet.files import BLANK, open_text
 from davnet.scan_format import ScanFormat
 from davnet.scene import Floats, Table, column_meaning
 
-_Line = tuple[int, str]
+type _Line = tuple[int, str]
 
 _FIRST_ROWS, _BLOCK = 200, 50_000
 _COMMENTS = "#", "//"

@@ -17,11 +17,11 @@ MAX_RANGE = 8.0
 def pixel_rays(yaw: float, pitch: float) -> Floats:
     """Directions (3, pixels) of a camera that looks along ``yaw``, tilted down by ``pitch``. Depth 1 each."""
     half_width = np.tan(FIELD_OF_VIEW / 2)
-    left, up = np.meshgrid(np.linspace(1, -1, COLUMNS), np.linspace(1, -1, ROWS) * ROWS / COLUMNS)
-    left, up = half_width * left.ravel(), half_width * up.ravel()
+    grid = np.meshgrid(np.linspace(1, -1, COLUMNS), np.linspace(1, -1, ROWS) * ROWS / COLUMNS)
+    left, up = (half_width * axis.ravel() for axis in grid)
     cos, sin = np.cos(pitch), np.sin(pitch)
-    rays: Floats = np.stack([cos + up * sin, left, up * cos - sin])
-    return turn(yaw) @ rays
+    rays: Floats = turn(yaw) @ np.stack([cos + up * sin, left, up * cos - sin])
+    return rays
 
 
 def block_crossings(block: Floats, eye: Floats, rays: Floats) -> tuple[Floats, Floats]:

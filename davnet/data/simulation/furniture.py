@@ -5,14 +5,13 @@ Each piece stands on z = 0, centred on the z axis, with its front towards +x. Le
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
 from davnet.scene import Floats
 
-Span: TypeAlias = tuple[float, float]
+type Span = tuple[float, float]
 
 
 @dataclass(frozen=True)

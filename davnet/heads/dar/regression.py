@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import override
 
 import torch
 from pydantic import Field
@@ -57,6 +58,7 @@ class DirectRegression(Regression):
         self.mlp = SharedMLP(channels, widths)
         self.output = OutputLayer(self.mlp.out_channels, variables)
 
+    @override
     def forward(self, features: Tensor) -> Regressed:
         return Regressed(self.output(self.mlp(features)))
 
@@ -64,6 +66,7 @@ class DirectRegression(Regression):
 class DirectRegressionConfig(RegressionConfig):
     widths: Widths = (128, 128)
 
+    @override
     def build(self, channels: int, variables: int) -> DirectRegression:
         return DirectRegression(channels, self.widths, variables)
 
@@ -80,6 +83,7 @@ class DistributionRegression(Regression):
         self.mlp = SharedMLP(channels, widths)
         self.output = OutputLayer(self.mlp.out_channels, positions.numel())
 
+    @override
     def forward(self, features: Tensor) -> Regressed:
         logits = self.output(self.mlp(features)).unflatten(-1, self.positions.shape)
         distributions = Distributions(logits, self.positions)
@@ -96,9 +100,11 @@ class DistributionRegressionConfig(RegressionConfig):
     size_range: Range = (-1.0, 1.0)
     heading_range: Range = (-1.0, 1.0)
 
+    @override
     def build(self, channels: int, variables: int) -> DistributionRegression:
         ranges = [*[self.centre_range] * 3, *[self.size_range] * 3, self.heading_range]
         return DistributionRegression(channels, self.widths, ranges[:variables], self.bins)
 
+    @override
     def gives_distributions(self) -> bool:
         return True

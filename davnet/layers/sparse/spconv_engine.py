@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from typing import Any, cast
+from typing import Any, cast, override
 
 import torch
 from torch import Tensor
@@ -35,15 +35,18 @@ class SpconvEngine(Engine):
         # spconv numbers the cells of the whole volume, in places with 32 bits.
         return dtype == torch.float32 and key_count(grid.shape) < 2**31
 
+    @override
     def submanifold(self, features: Tensor, weight: Tensor) -> Tensor:
         result = self._convolve(self._sparse(features, self._indices), weight, subm=True, indice_key="neighbours")
         self._indices = result.indice_dict
         return cast(Tensor, result.features)
 
+    @override
     def strided(self, features: Tensor, weight: Tensor) -> Tensor:
         self._halved = self._convolve(self._sparse(features, {}), weight, stride=2, indice_key="family")
         return cast(Tensor, self._halved.features[self._coarser_rows().argsort()])
 
+    @override
     def inverse(self, features: Tensor, weight: Tensor) -> Tensor:
         if self._halved is None:  # spconv builds this index only on the way down.
             return super().inverse(features, weight)

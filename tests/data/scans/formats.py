@@ -2,10 +2,12 @@
 
 import laspy
 import numpy as np
-import pye57
 import pypcd4
+import pytest
 import scipy.io
 import trimesh
+
+from tests.skips import NO_PYE57
 
 _RNG = np.random.default_rng(0)
 XYZ = _RNG.integers(-4000, 4000, (40, 3)) / 8
@@ -34,7 +36,7 @@ def _las(path):
 
 def _e57(path):
     """As two scans, each in a frame of its own."""
-    with pye57.E57(str(path), mode="w") as file:
+    with pytest.importorskip("pye57", reason=NO_PYE57).E57(str(path), mode="w") as file:
         for rows, shift in ((slice(25), np.array([1.0, 2, 3])), (slice(25, None), np.zeros(3))):
             columns = [*(XYZ[rows] - shift).T, INTENSITY[rows], *COLOUR[rows].T]
             names = "cartesianX", "cartesianY", "cartesianZ", "intensity", "colorRed", "colorGreen", "colorBlue"

@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import struct
 import subprocess
@@ -55,7 +56,10 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
 
 UNDER_A_MEMORY_CAP = """
 import json, resource, sys
-import laspy, lazrs, pye57, pypcd4, scipy.io
+import importlib.util, laspy, lazrs, scipy.io
+from imagecodecs import lzf_decode
+if importlib.util.find_spec("pye57"):
+    import pye57
 from davnet import InputError
 from davnet.data import read_points
 
@@ -83,6 +87,8 @@ def claiming(name, data, count):
 def test_cut_files_and_false_headers_are_refused_within_a_memory_cap(tmp_path):
     expected = {}
     for name, write in WRITERS.items():
+        if name == "scan.e57" and not importlib.util.find_spec("pye57"):
+            continue
         write(tmp_path / name)
         data = (tmp_path / name).read_bytes()
         variants = {"cut": (data[: len(data) * 3 // 4], "")}

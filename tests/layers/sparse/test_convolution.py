@@ -7,6 +7,7 @@ from torch.nn.functional import conv3d, conv_transpose3d
 from davnet.backbones import SparseUNetConfig, sparse_unet
 from davnet.layers.sparse import Engine, InverseConv, SpconvEngine, StridedConv, SubmanifoldConv, VoxelGrid
 from davnet.structures import PointSet
+from tests.skips import NO_SPCONV
 from tests.tiny import TASK
 
 SHAPE = 2, 15, 12, 9
@@ -48,7 +49,7 @@ def test_values_and_gradients_match_dense_convolution(kind, grid, threads):
 @pytest.mark.parametrize("threads", [1], indirect=True)
 @torch.no_grad()
 def test_spconvs_own_layers_give_the_same_from_the_same_state_dict(grid, threads):
-    spconv = pytest.importorskip("spconv.pytorch", reason="spconv has wheels for Linux on x86-64 only")
+    spconv = pytest.importorskip("spconv.pytorch", reason=NO_SPCONV)
     ours = SubmanifoldConv(4, 16), StridedConv(16, 24), InverseConv(24, 8)
     theirs = spconv.SparseSequential(
         spconv.SubMConv3d(4, 16, 3, bias=False),
@@ -67,7 +68,7 @@ def test_spconvs_own_layers_give_the_same_from_the_same_state_dict(grid, threads
 @pytest.mark.parametrize("threads", [1], indirect=True)
 @torch.no_grad()
 def test_one_network_gives_the_same_on_both_engines(threads, monkeypatch):
-    pytest.importorskip("spconv.pytorch", reason="spconv has wheels for Linux on x86-64 only")
+    pytest.importorskip("spconv.pytorch", reason=NO_SPCONV)
     network = SparseUNetConfig(voxel_size=0.1, widths=(8, 16, 16, 24), seed_level=0, seeds=200).build(1, TASK)
     points = PointSet.from_input(torch.randn(2, 3000, 4) * torch.tensor([1, 1, 0.1, 1]))
     ours = network(points).features

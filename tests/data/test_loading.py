@@ -1,0 +1,106 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from davnet import DavnetError, InputError
+from davnet.data import loading
+from davnet.data.loading import load_each
+
+ROOT = Path(__file__).parents[2]
+
+# No __main__ guard, and a sampler and scans that pickle could not name.
+USERS_PROGRAM = """
+import threading
+import davnet
+from davnet.samplers import RandomSamplerConfig
+from tests.tiny import tiny_recipe
+
+class MineConfig(RandomSamplerConfig):
+    pass
+
+lock = threading.Lock()
+
+def reader(room):
+    def read():
+        with lock:
+            return davnet.data.read_points(room.scan)
+    return read
+
+print("started")
+rooms = [davnet.Scene(reader(room), room.boxes, room.names) for room in davnet.data.simulate_rooms(3)]
+recipe = tiny_recipe(davnet.data.derive_task(rooms)).replace({"model.backbone.stages.0.sampler": MineConfig()})
+davnet.train(recipe, rooms, "run", val=rooms[:2], workers=2, progress=False)
+"""
+AS_A_NOTEBOOK = f"import code; code.InteractiveInterpreter({{'__name__': '__main__'}}).runcode({USERS_PROGRAM!r})"
+
+
+@pytest.fixture(params=[True, False], ids=["processes", "threads"])
+def either_kind(request, monkeypatch):
+    monkeypatch.setattr(loading, "FORKS", request.param)
+
+
+@pytest.mark.parametrize(
+    "arguments", [["script.py"], ["-c", USERS_PROGRAM], ["-c", AS_A_NOTEBOOK]], ids=["script", "-c", "notebook"]
+)
+def test_workers_need_no_main_guard_and_pickle_nothing_of_the_users(tmp_path, arguments):
+    (tmp_path / "script.py").write_text(USERS_PROGRAM)
+    command = [sys.executable, "-W", "default::DeprecationWarning", *arguments]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True, timeout=200
+    )
+    assert (tmp_path / "run/scores.json").exists(), done.stderr
+    assert done.stdout.count("started") == 1
+    assert "fork" not in done.stderr
+
+
+@pytest.mark.usefixtures("either_kind")
+def test_items_come_in_order_from_other_threads_or_processes():
+    def make(index):
+        time.sleep(index % 3 / 200)
+        return index, (os.getpid(), threading.get_ident())
+
+    indices, makers = zip(*load_each(make, range(3, 40), 3), strict=True)
+    assert indices == tuple(range(3, 40))
+    assert len(set(makers) - {make(0)[1]}) == len(set(makers)) > 1
+
+
+@pytest.mark.usefixtures("either_kind")
+def test_a_workers_warning_and_error_reach_the_caller():
+    def make(index):
+        if index == 1:
+            warnings.warn("a thin scan", stacklevel=1)
+        return 1 / (2 - index)
+
+    with pytest.warns(UserWarning, match="a thin scan"), pytest.raises(ZeroDivisionError):
+        list(load_each(make, range(5), 2))
+
+
+def test_a_killed_worker_is_an_error_and_no_hang():
+    with pytest.raises(DavnetError, match=r"worker .* was killed"):
+        list(load_each(lambda index: index == 3 and os.kill(os.getpid(), signal.SIGKILL), range(9), 2))
+
+
+def test_workers_end_when_the_caller_stops_early():
+    items = load_each(lambda _: os.getpid(), range(sys.maxsize), 2)
+    pid = next(items)
+    items.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+def test_workers_draw_different_random_numbers():
+    draws = list(load_each(lambda _: (time.sleep(0.01), np.random.rand())[1], range(8), 2))  # noqa: NPY002
+    assert len(set(draws)) == 8
+
+
+def test_a_negative_number_of_workers_is_refused():
+    with pytest.raises(InputError, match="at least 0"):
+        list(load_each(str, range(3), -1))
