@@ -7,6 +7,8 @@ PYTHON ?= $(or $(shell python$$(cat .python-version) $(WHERE) || \
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
+# pip compiles nothing, to install faster, so Python must be free to cache what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo install test lint bench gpu-wheels gpu-check
 
@@ -32,7 +34,8 @@ bench: $(INSTALLED)
 
 # What gpu-check needs besides Python and torch, fetched beforehand on a machine that has a network.
 GPU_PYTHON_VERSION ?= 3.12
-DOWNLOAD := $(PYTHON) -m pip download -q -d .gpu/wheels --only-binary :all: --python-version $(GPU_PYTHON_VERSION)
+GPU_PYTHON := $(if $(filter file,$(origin PYTHON)),python3,$(PYTHON))# The one that has torch, not the one we develop on.
+DOWNLOAD := $(GPU_PYTHON) -m pip download -q -d .gpu/wheels --only-binary :all: --python-version $(GPU_PYTHON_VERSION)
 
 gpu-wheels:
 	rm -rf .gpu/wheels .gpu/site
@@ -41,8 +44,8 @@ gpu-wheels:
 
 gpu-check:
 	test -d .gpu/site || test ! -d .gpu/wheels || \
-		$(PYTHON) -m pip install -q --no-index --no-deps --no-compile --target .gpu/site .gpu/wheels/*.whl
-	PYTHONPATH=$(CURDIR):$(CURDIR)/.gpu/site $(PYTHON) -m benchmarks.gpu_check \
+		$(GPU_PYTHON) -m pip install -q --no-index --no-deps --no-compile --target .gpu/site .gpu/wheels/*.whl
+	PYTHONPATH=$(CURDIR):$(CURDIR)/.gpu/site $(GPU_PYTHON) -m benchmarks.gpu_check \
 		$(if $(DATA),--data "$(DATA)") $(if $(REPORT),--report "$(REPORT)")
 
 $(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(wildcard csrc/*.h csrc/cpu/*)

@@ -4,9 +4,12 @@ Each has one pipe, and nothing else: torch's own loader also needs shared memory
 which containers are short of. Either side sees the pipe close when the other dies, so neither waits for ever.
 """
 
+import functools
 import os
 import pickle
+import random
 import signal
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +41,7 @@ class ForkedWorkers[Item]:
     def __init__(self, make: Callable[[int], Item], count: int) -> None:
         self._make = make
         self._count = count
+        self._seed = torch.initial_seed()
         self._pids: list[int] = []
         self._idle = SimpleQueue[Connection]()
 
@@ -45,8 +49,8 @@ class ForkedWorkers[Item]:
         for _ in range(self._count):
             ours, theirs = Pipe()
             _parent_ends.add(ours)
-            # Python warns that a child inherits the locks of other threads. A worker neither prints nor logs, and
-            # computes on one thread, so it takes none of those that torch and the progress bar hold.
+            # Python warns that a child inherits the locks of other threads. A worker opens its own output streams and
+            # computes on one thread, so it takes none of the locks that torch and the progress bar hold.
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 pid = os.fork()
             if pid == 0:
@@ -81,8 +85,8 @@ class ForkedWorkers[Item]:
             return self._make(index)
         item: Item
         item, caught = pickle.loads(reply)
-        for message, category, file, line in caught:
-            warnings.warn_explicit(message, category, file, line, registry=_warned)
+        for message, category, file, line, module in caught:
+            warnings.warn_explicit(message, category, file, line, module, _warned)
         return item
 
     def _serve(self, pipe: Connection) -> NoReturn:
@@ -95,18 +99,34 @@ class ForkedWorkers[Item]:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             torch.set_num_threads(1)
-            # Otherwise a user's own random draws would be the same in every worker.
-            torch.default_generator.seed()
-            np.random.seed()  # noqa: NPY002
+            # The parent's streams may be locked, or hold text that it has yet to write. They stay referenced, since
+            # collecting them would write that text a second time.
+            _inherited = sys.stdout, sys.stderr
+            sys.stdout, sys.stderr = (os.fdopen(each, "w", buffering=1, closefd=False) for each in (1, 2))
             while True:
                 pipe.send_bytes(self._reply(pipe.recv()))
         finally:
             os._exit(0)
 
     def _reply(self, index: int) -> bytes:
+        # For users' own random draws: they differ between items, and do not depend on which worker makes one.
+        seed = np.random.SeedSequence([self._seed, index]).generate_state(1).item()
+        for reseed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
+            reseed(seed)
         with suppress(Exception), warnings.catch_warnings(record=True, action="always") as caught:
             item = self._make(index)
-            return pickle.dumps(
-                (item, [(str(each.message), each.category, each.filename, each.lineno) for each in caught])
-            )
+            records = [
+                (str(each.message), each.category, each.filename, each.lineno, _module_in(each.filename))
+                for each in caught
+            ]
+            return pickle.dumps((item, records))
         return _FAILED
+
+
+@functools.cache
+def _module_in(file: str) -> str:
+    """Warning filters match a module's name, which a recorded warning lacks."""
+    names = (
+        name for name, module in list(sys.modules.items()) if getattr(module, "__dict__", {}).get("__file__") == file
+    )
+    return next(names, "__main__")

@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from davnet import DavnetError, InputError
 from davnet.data import loading
@@ -96,9 +98,27 @@ def test_workers_end_when_the_caller_stops_early():
         os.kill(pid, 0)
 
 
-def test_workers_draw_different_random_numbers():
-    draws = list(load_each(lambda _: (time.sleep(0.01), np.random.rand())[1], range(8), 2))  # noqa: NPY002
-    assert len(set(draws)) == 8
+def test_a_users_random_draws_differ_between_items_and_follow_the_seed():
+    def draws(seed, workers):
+        torch.manual_seed(seed)
+        return list(load_each(lambda _: (np.random.rand(), torch.rand(1).item(), random.random()), range(8), workers))  # noqa: NPY002
+
+    assert len(np.unique(draws(0, 2))) == 24
+    assert draws(0, 2) == draws(0, 3) != draws(1, 2)
+
+
+def test_piped_output_is_neither_repeated_nor_lost():
+    program = "from davnet.data.loading import load_each; print('before'); list(load_each(print, range(3), 2))"
+    quiet = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    done = subprocess.run([sys.executable, "-c", program], env=quiet, capture_output=True, text=True, timeout=200)
+    assert sorted(done.stdout.split()) == ["0", "1", "2", "before"]
+
+
+def test_a_workers_warning_is_filtered_by_its_module():
+    with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", module=__name__)
+        with pytest.raises(UserWarning, match="thin"):
+            list(load_each(lambda _: warnings.warn("thin", stacklevel=1), range(2), 1))
 
 
 def test_a_negative_number_of_workers_is_refused():

@@ -53,12 +53,13 @@ def _layout(header: str) -> tuple[int, np.dtype[np.void]]:
     counts = [int(count) for count in rows.get("count", ["1"] * len(rows["fields"]))]
     if {len(rows[key]) for key in ("fields", "size", "type")} != {len(counts)} or sum(counts) > 10_000:
         raise ValueError("its header's FIELDS, SIZE, TYPE and COUNT do not describe a point")
-    fields = [
-        (name if count == 1 and name != "_" else f"_{place}", f"<{kind}{size}", (count,) * (count != 1))
-        for place, (name, size, kind, count) in enumerate(
-            zip(rows["fields"], rows["size"], rows["type"], counts, strict=True)
-        )
-    ]
+    fields = []
+    for place, (name, count) in enumerate(zip(rows["fields"], counts, strict=True)):
+        kind = f"<{rows['type'][place]}{rows['size'][place]}"
+        if count == 1 and name not in ("_", *rows["fields"][:place]):
+            fields.append((name, np.dtype(kind)))
+        elif count:  # SUSTechPOINTS writes padding with a count of 0.
+            fields.append((f"_{place}", np.dtype((kind, (count,)))))
     return int(rows["points"][0]), np.dtype(fields)
 
 

@@ -2,12 +2,11 @@
 
 import laspy
 import numpy as np
-import pypcd4
 import pytest
 import scipy.io
 import trimesh
 
-from tests.skips import NO_PYE57
+from tests.skips import NO_PYE57, NO_PYPCD4
 
 _RNG = np.random.default_rng(0)
 XYZ = _RNG.integers(-4000, 4000, (40, 3)) / 8
@@ -20,9 +19,12 @@ def _ply(encoding):
 
 
 def _pcd(encoding):
-    rows = np.column_stack([XYZ.astype(np.float32), INTENSITY, pypcd4.PointCloud.encode_rgb(COLOUR)])
-    cloud = pypcd4.PointCloud.from_xyzirgb_points(rows)
-    return lambda path: cloud.save(path, encoding)
+    def write(path):
+        pypcd4 = pytest.importorskip("pypcd4", reason=NO_PYPCD4)
+        rows = np.column_stack([XYZ.astype(np.float32), INTENSITY, pypcd4.PointCloud.encode_rgb(COLOUR)])
+        pypcd4.PointCloud.from_xyzirgb_points(rows).save(path, pypcd4.Encoding[encoding])
+
+    return write
 
 
 def _las(path):
@@ -47,9 +49,9 @@ def _e57(path):
 WRITERS = {
     "ascii.ply": _ply("ascii"),
     "binary.ply": _ply("binary"),
-    "ascii.pcd": _pcd(pypcd4.Encoding.ASCII),
-    "binary.pcd": _pcd(pypcd4.Encoding.BINARY),
-    "compressed.pcd": _pcd(pypcd4.Encoding.BINARY_COMPRESSED),
+    "ascii.pcd": _pcd("ASCII"),
+    "binary.pcd": _pcd("BINARY"),
+    "compressed.pcd": _pcd("BINARY_COMPRESSED"),
     "scan.las": _las,
     "scan.laz": _las,
     "scan.e57": _e57,
