@@ -91,7 +91,7 @@ def nearest(data):
 
 
 def overlaps(data):
-    from torch_pointcloud.ops import box3d
+    from benchmarks.peer_votenet import box3d  # That module makes the peer importable.
 
     a, b = proposals(data, 2000)[0].chunk(2)
     peers = {
@@ -102,7 +102,7 @@ def overlaps(data):
 
 
 def suppression(data):
-    from torch_pointcloud.ops import box3d
+    from benchmarks.peer_votenet import box3d  # That module makes the peer importable.
 
     arguments = *proposals(data, 4096), 0.25
     return partial(ops.nms_3d, *arguments), {"torch-pointcloud": partial(box3d.nms3d, *arguments, rotated=True)}

@@ -42,7 +42,8 @@ def starts(data, folder):
 
 def prediction(name, data, _, count):
     detector = davnet.recipes.get(name).model.replace({"preprocessing.points": count}).build().eval()
-    return partial(detector.predict, hall(data, count)[0, :, [0, 1, 2, 2]].numpy())  # Height stands in for intensity.
+    scan = hall(data, count)[0, :, [0, 1, 2, 2]].numpy()  # Height stands in for intensity.
+    return partial(detector.predict, scan, tile=False)
 
 
 def sampler(config, data, _, count):
