@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from davnet.detector import Detector, DetectorConfig, load
     from davnet.errors import DavnetError, InputError, TrainingDivergedError
     from davnet.evaluation import evaluate
-    from davnet.exporting import export, load_program
+    from davnet.inference.exporting import export, load_program
+    from davnet.inference.postprocessing import Postprocessing
     from davnet.recall import sampling_recall
     from davnet.scan_format import ScanFormat
     from davnet.scene import Detections, PointCloud, Scene
@@ -25,6 +26,7 @@ __all__ = [
     "InputError",
     "ObjectClass",
     "PointCloud",
+    "Postprocessing",
     "ScanFormat",
     "Scene",
     "Task",
@@ -53,7 +55,8 @@ _DEFINED_IN = {
     "detector": ("Detector", "DetectorConfig", "load"),
     "errors": ("DavnetError", "InputError", "TrainingDivergedError"),
     "evaluation": ("evaluate",),
-    "exporting": ("export", "load_program"),
+    "inference.exporting": ("export", "load_program"),
+    "inference.postprocessing": ("Postprocessing",),
     "recall": ("sampling_recall",),
     "scan_format": ("ScanFormat",),
     "scene": ("Detections", "PointCloud", "Scene"),

@@ -1,31 +1,30 @@
 """The detector, which joins the components, and its builder."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from pydantic import model_validator
 from torch import Tensor, nn
 
 from davnet.backbones import BackboneConfig, PointNet2Config
-from davnet.candidates import Candidates
 from davnet.config import Config
 from davnet.data import read_points
-from davnet.data.preprocessing import PreprocessingConfig, Sample
+from davnet.data.preprocessing import PreprocessingConfig
+from davnet.data.scans import format_of
 from davnet.data.splitting import SplitRecord
 from davnet.devices import choose_device
 from davnet.files import PathLike, reading
 from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
 from davnet.heads.dar import Spread
+from davnet.inference.pipeline import detect
+from davnet.inference.plausibility import check_reading
+from davnet.inference.postprocessing import Postprocessing
+from davnet.inference.preparing import prepare
 from davnet.losses import AssignerConfig, DistanceAssignerConfig, NearestCentreLossConfig, VoteLossConfig
-from davnet.model_file import read_model_file, write_model_file
-from davnet.postprocessing import Postprocessing
-from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit, default_format
+from davnet.model_file import SizeLimit, read_model_file, write_model_file
+from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit
 from davnet.scene import Detections, Scan
 from davnet.structures import LossTerms, PointSet, Proposals, SamplingStep, Targets, Votes
 from davnet.task import Task
@@ -121,8 +120,9 @@ class Detector(nn.Module):
 
     def infer(self, points: Tensor) -> DetectorOutput:
         """As `forward` in evaluation mode, whichever mode the detector is in, and without gradients."""
-        with torch.inference_mode(), _evaluating(self):
-            output: DetectorOutput = self(points.to(self.device), auxiliary=False)
+        network = _in_eval_mode(self) if any(each.training for each in self.modules()) else self
+        with torch.inference_mode():
+            output: DetectorOutput = network(points.to(self.device), auxiliary=False)
         return output
 
     def loss(self, output: DetectorOutput, targets: Targets) -> LossTerms:
@@ -150,19 +150,6 @@ class Detector(nn.Module):
             return None
         return self.refiner.spread(output.refinement)
 
-    def candidates(self, output: DetectorOutput, origins: Tensor, rules: Postprocessing) -> list[Candidates]:
-        """Each scene's screened proposals, moved by its row of ``origins`` (B, 3)."""
-        found, spread = self.decode(output), self.spread(output)
-        return [
-            Candidates(
-                found.boxes[i].double() + nn.functional.pad(origins[i], (0, 4)),
-                rules.screen(found.boxes[i], found.confidence[i], output.points.xyz[i]),
-                found.class_probabilities[i],
-                None if spread is None else spread.uncertainty[i],
-            )
-            for i in range(len(origins))
-        ]
-
     def predict(
         self,
         scan: Scan,
@@ -179,23 +166,11 @@ class Detector(nn.Module):
         ``unit``, ``up`` and ``columns`` are those of `ScanFormat`, and default to the training files'. A scan far wider
         than the training scenes is cut into tiles, unless ``tile`` is false. ``seed`` fixes which points are drawn.
         """
-        scan_format = default_format(scan, self.config.scan_format).overridden(unit=unit, up=up, columns=columns)
-        samples = self.preprocessing.samples(read_points(scan, scan_format), seed, tile, scan_format.unit)
-        return scan_format.their_detections(self.predict_samples([samples], postprocessing)[0])
-
-    def predict_samples(
-        self, scans: Sequence[Iterable[Sample]], postprocessing: Postprocessing | None = None
-    ) -> list[Detections]:
-        """As `predict`, for scans that are already preprocessed. A batch holds as many samples as there are scans."""
-        rules = postprocessing or self.config.postprocessing
-        waiting = ((i, sample) for i, samples in enumerate(scans) for sample in samples)
-        parts: list[list[Candidates]] = [[] for _ in scans]
-        while batch := list(itertools.islice(waiting, len(scans))):
-            output = self.infer(torch.stack([sample.points for _, sample in batch]))
-            origins = torch.from_numpy(np.stack([sample.origin for _, sample in batch])).to(self.device)
-            for (i, sample), found in zip(batch, self.candidates(output, origins, rules), strict=True):
-                parts[i].append(found[found.standing(sample)])
-        return [Candidates.joined(each).detections(rules, self.config.task.names)[0] for each in parts]
+        scan_format = format_of(scan, self.config.scan_format, unit=unit, up=up, columns=columns)
+        cloud = read_points(scan, scan_format)
+        check_reading(self, cloud, scan_format, unit_stated=unit is not None, up_stated=up is not None)
+        (result,) = detect(self, [prepare(cloud, self.preprocessing, seed, tile)], postprocessing)
+        return scan_format.their_detections(result.found)
 
     def save(self, path: PathLike) -> None:
         """Write config and weights to one safetensors file, for `davnet.load`."""
@@ -208,19 +183,16 @@ def load(path: PathLike, device: str | torch.device = "cpu") -> Detector:
     ``device`` is ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for a GPU if there is one.
     """
     config, weights = read_model_file(Path(path), DetectorConfig)
-    detector = config.build()
     with reading(Path(path), "the detector that its config describes"):
+        with SizeLimit(weights), torch.random.fork_rng(devices=[]):
+            detector = config.build()
         detector.load_state_dict(weights)
     return detector.to(choose_device(device)).eval()
 
 
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    training = [each for each in module.modules() if each.training]
-    for each in training:
-        each.training = False
-    try:
-        yield
-    finally:
-        for each in training:
-            each.training = True
+def _in_eval_mode[Module: nn.Module](module: Module) -> Module:
+    """A copy that shares the weights. Switching the module's own mode would disturb other threads that use it."""
+    twin = object.__new__(type(module))
+    children = {name: None if child is None else _in_eval_mode(child) for name, child in module._modules.items()}
+    vars(twin).update(vars(module), training=False, _modules=children, _compiled_call_impl=None)
+    return twin

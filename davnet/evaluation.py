@@ -1,14 +1,18 @@
 """Running a detector over a data set, and scoring it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from davnet.data import DataSource, as_scenes, read_points
 from davnet.data.datasets import is_undivided
 from davnet.data.loading import load_each
-from davnet.data.preprocessing import Preprocessing, Sample
+from davnet.data.preprocessing import Preprocessing
 from davnet.detector import Detector
 from davnet.errors import InputError
+from davnet.inference.pipeline import detect
+from davnet.inference.plausibility import check_size
+from davnet.inference.preparing import Prepared, prepare
 from davnet.metrics import Scores, score
 from davnet.scan_format import ScanFormat
 from davnet.scene import Detections, Scene
@@ -48,10 +52,16 @@ def detect_scenes(
     protocol = detector.config.protocol
     read = partial(_read_batch, scenes, detector.preprocessing, batch_size, seed, protocol is None)
     batches = load_each(read, range(0, len(scenes), batch_size), workers)
-    return [found for batch in batches for found in detector.predict_samples(batch, protocol)]
+    return [result.found for batch in batches for result in detect(detector, batch, protocol)]
 
 
 def _read_batch(
     scenes: Sequence[Scene], preprocessing: Preprocessing, size: int, seed: int, tile: bool, start: int
-) -> list[list[Sample]]:
-    return [list(preprocessing.samples(read_points(scene.scan), seed, tile)) for scene in scenes[start : start + size]]
+) -> list[Prepared]:
+    batch = []
+    for scene in scenes[start : start + size]:
+        cloud = read_points(scene.scan)
+        check_size(cloud, preprocessing)
+        prepared = prepare(cloud, preprocessing, seed, tile)
+        batch.append(replace(prepared, samples=list(prepared.samples)))
+    return batch

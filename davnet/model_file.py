@@ -1,22 +1,31 @@
 """The model file: safetensors, with the config as JSON and a format version in its metadata."""
 
+import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, override
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from davnet.config import Config
 from davnet.errors import InputError
 from davnet.files import atomic_write, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_USUAL_INTENSITY = 0.25
+"""From 0 to 1: about that of a road in a LiDAR scan."""
 
 
 def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) -> None:
     # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
+    check_finite(path, tensors)
     metadata = {"davnet_format": str(FORMAT_VERSION), "config": config.model_dump_json()}
     with atomic_write(path) as file:
         file.write(safetensors.torch.save(tensors, metadata))
@@ -29,8 +38,46 @@ def read_model_file[StoredConfig: Config](
         metadata = file.metadata() or {}
         if "davnet_format" not in metadata:
             raise InputError(f"{path}: this safetensors file was not written by davnet")
-        check_format(path, int(metadata["davnet_format"]), FORMAT_VERSION)
-        return kind.model_validate_json(metadata["config"]), safetensors.torch.load_file(path)
+        check_format(path, version := int(metadata["davnet_format"]), FORMAT_VERSION)
+        fields = json.loads(metadata["config"])
+        config = kind.model_validate(_from_format_1(fields) if version == 1 else fields)
+        weights = safetensors.torch.load_file(path)
+    check_finite(path, weights)
+    return config, weights
+
+
+def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
+    inputs = config["preprocessing"]
+    # Only auto, which takes intensity unasked, made models with these inputs.
+    if inputs["intensity"] and not (inputs["height"] or inputs["x_range"]):
+        inputs["missing_intensity"] = _USUAL_INTENSITY
+    return config
+
+
+def check_finite(path: Path, weights: Mapping[str, Tensor]) -> None:
+    """-inf is allowed, since masks hold it."""
+    if broken := [name for name, each in weights.items() if each.is_floating_point() and not (each < math.inf).all()]:
+        raise InputError(
+            f"{path}: {len(broken)} of its tensors are not finite, starting with {broken[0]}; "
+            "the weights are damaged, or their training diverged"
+        )
+
+
+class SizeLimit(TorchFunctionMode):
+    """While a model is built from a file's config, refuses layers far larger than the file's ``weights``."""
+
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.room = 10 * sum(tensor.numel() for tensor in weights.values()) + 10**7
+
+    @override
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is torch.empty:  # It takes no memory until a layer fills it.
+            self.room -= result.numel()
+            if self.room < 0:
+                raise ValueError("its layers are far larger than the weights that the file holds")
+        return result
 
 
 def check_format(path: Path, found: int, supported: int) -> None:

@@ -74,12 +74,10 @@ class ScanFormat(Config):
         return theirs
 
     def their_detections(self, found: Detections) -> Detections:
-        spread = None if found.uncertainty is None else np.abs(self.their_boxes(found.uncertainty))
-        return replace(found, boxes=self.their_boxes(found.boxes), uncertainty=spread)
+        return _converted(found, np.linalg.inv(self.box_matrix), self.rotation.T, self.rotation[2])
 
     def our_detections(self, found: Detections) -> Detections:
-        spread = None if found.uncertainty is None else np.abs(self.our_boxes(found.uncertainty))
-        return replace(found, boxes=self.our_boxes(found.boxes), uncertainty=spread)
+        return _converted(found, self.box_matrix, self.rotation, STANDARD.rotation[2])
 
     @field_validator("unit", "up", mode="before")
     @classmethod
@@ -101,6 +99,16 @@ class ScanFormat(Config):
 
 
 STANDARD = ScanFormat()
+
+
+def _converted(found: Detections, box_matrix: Floats, rotation: Floats, up: Floats) -> Detections:
+    return replace(
+        found,
+        boxes=found.boxes @ box_matrix.T,
+        uncertainty=None if found.uncertainty is None else found.uncertainty @ np.abs(box_matrix).T,
+        tilt=None if found.tilt is None else rotation @ found.tilt @ rotation.T,
+        up=tuple(up.tolist()),
+    )
 
 
 def default_format(scan: Scan, of_files: ScanFormat) -> ScanFormat:

@@ -118,6 +118,10 @@ class Detections:
     classes: tuple[str, ...]
     uncertainty: Floats | None = None
     """(K, 7): the standard deviation of each of a box's numbers, if the model predicts distributions."""
+    tilt: Floats | None = None
+    """(3, 3): if the scan leaned, the rotation that every box makes about its centre, after its yaw."""
+    up: tuple[float, float, float] = (0.0, 0.0, 1.0)
+    """The scan's axis that yaw turns about."""
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -135,9 +139,18 @@ class Detections:
         """Each box's class."""
         return [self.classes[label] for label in self.labels]
 
+    @property
+    def rotations(self) -> Floats:
+        """(K, 3, 3): each box's axes, as columns, in the scan's frame. They hold more than yaw only if it leaned."""
+        cross, yaw = np.cross(np.eye(3), self.up), self.boxes[:, 6, None, None]
+        turns: Floats = np.eye(3) + np.sin(yaw) * cross + (1 - np.cos(yaw)) * (cross @ cross)
+        return turns if self.tilt is None else self.tilt @ turns
+
     def subset(self, rows: slice | NDArray[Any]) -> Self:
         spread = None if self.uncertainty is None else self.uncertainty[rows]
-        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows], self.classes, spread)
+        return replace(
+            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], uncertainty=spread
+        )
 
     def above(self, score: float) -> Self:
         """Those that score at least ``score``."""

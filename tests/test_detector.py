@@ -7,8 +7,8 @@ from torch.testing import assert_close
 
 from davnet import ops
 from davnet.data import read_points
+from davnet.inference.postprocessing import Postprocessing
 from davnet.losses import VoteLoss
-from davnet.postprocessing import Postprocessing
 from tests.heads.handmade import cubes, targets_of
 from tests.tiny import TASK, tiny_model
 

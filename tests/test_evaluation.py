@@ -4,7 +4,7 @@ import pytest
 from davnet import Detections, InputError, Scene, evaluate
 from davnet.data import write_detections
 from davnet.evaluation import detect_scenes
-from davnet.postprocessing import Postprocessing
+from davnet.inference.postprocessing import Postprocessing
 from davnet.saved_results import score_results
 from tests.tiny import tiny_model
 

@@ -5,8 +5,8 @@ import torch
 
 import davnet
 from davnet import InputError
+from davnet.inference.postprocessing import VOTENET_PROTOCOL
 from davnet.model_file import FORMAT_VERSION, read_model_file, write_model_file
-from davnet.postprocessing import VOTENET_PROTOCOL
 from tests.tiny import TASK, tiny_model
 
 

@@ -1,7 +1,7 @@
 """Training batches. Each is a pure function of the seed and its step, which is what makes resuming exact."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from davnet.data.augmentation import Augmentation, Transform
+from davnet.data.cropping import random_square
+from davnet.data.geometry import inside
 from davnet.data.pasting import ObjectBank
 from davnet.data.preprocessing import Preprocessing, Sample
 from davnet.data.scans import read_points
-from davnet.data.tiling import random_square
+from davnet.data.storeys import without_strays
 from davnet.data.workers import process_count
 from davnet.errors import InputError
 from davnet.scene import PointCloud, Scene
@@ -21,6 +23,9 @@ from davnet.task import Task
 
 CACHED_POINTS = 30_000_000
 """Scans stay in memory until they hold this many points in all: about a gigabyte."""
+
+_WITHOUT_INTENSITY = 0.25
+"""The share of scenes that lose their intensity, for a model that must also do without it."""
 
 _ORDER, _POINTS, _TRANSFORMS = range(3)  # Separate random streams.
 
@@ -107,12 +112,18 @@ class Batches:
         scene, cloud = self.scenes[index], self._cloud(index)
         if self.augmentation.crop:
             scene, cloud = random_square(scene, cloud, self.augmentation.crop, rng)
-        return self._bank.paste(scene, cloud, rng) if self._bank else (scene, cloud)
+        if self.preprocessing.storeys:
+            scene, cloud = _random_storey(scene, self.preprocessing.parts(cloud), rng)
+        if self._bank:
+            scene, cloud = self._bank.paste(scene, cloud, rng)
+        if self.preprocessing.missing_intensity is not None and rng.random() < _WITHOUT_INTENSITY:
+            cloud = replace(cloud, intensity=None)
+        return scene, cloud
 
     def _cloud(self, index: int) -> PointCloud:
         if index in self._clouds:
             return self._clouds[index]
-        cloud = read_points(self.scenes[index].scan)
+        cloud = without_strays(read_points(self.scenes[index].scan), self.preprocessing.scale)
         if self._cached_points + len(cloud) <= CACHED_POINTS // process_count():
             self._clouds[index] = cloud
             self._cached_points += len(cloud)
@@ -127,6 +138,17 @@ class Batches:
                 labels[i, : len(scene.names)] = [self._labels.get(name.casefold(), -1) for name in scene.names]
         boxes[labels < 0] = 0
         return torch.from_numpy(boxes), torch.from_numpy(labels)
+
+
+def _random_storey(scene: Scene, storeys: list[PointCloud], rng: np.random.Generator) -> tuple[Scene, PointCloud]:
+    """One of them, in proportion to its points, with the boxes that have most of their points in it."""
+    if len(storeys) == 1:
+        return scene, storeys[0]
+    sizes = np.array([len(storey) for storey in storeys])
+    chosen = int(rng.choice(len(storeys), p=sizes / sizes.sum()))
+    held = np.array([inside(storey.xyz, scene.boxes).sum(axis=0) for storey in storeys])
+    own = np.flatnonzero((held.argmax(axis=0) == chosen) & (held[chosen] > 0))
+    return Scene(storeys[chosen], scene.boxes[own], [scene.names[i] for i in own], scene.id), storeys[chosen]
 
 
 def _instances(clouds: Sequence[PointCloud], samples: list[Sample]) -> Tensor | None:

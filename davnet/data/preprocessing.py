@@ -1,19 +1,17 @@
 """From a scan of any size to the network's input."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from davnet.config import Config, Range
 from davnet.data.scans import read_points
-from davnet.data.tiling import check_scale, tiles, width_of
+from davnet.data.storeys import find_storeys, without_strays
 from davnet.errors import InputError
-from davnet.scan_format import Unit
 from davnet.scene import Floats, Integers, PointCloud, Scan
 from davnet.task import Task
 
@@ -23,10 +21,11 @@ FLOOR_PERCENTILE = 0.99
 ORIGIN_STEP = 256
 """In units of the task's scale. Scans move by multiples of this, so those near the origin stay where they are."""
 
-TILE_BEYOND = 1.5
-"""In widths of a training scene."""
-_USUAL_WIDTH = 10
-"""Of a scene, in units of the task's scale."""
+MEASURED = ("missing_intensity", "storeys", "upright", "view")
+"""The fields that training fills in where they are None."""
+
+_FULL_SCALES = (1, 255, 65535)
+"""What sensors give as their strongest intensity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Sample:
     indices: Integers
     """(N,): which of the scan's points were drawn. Empty for a scan without any, whose ``points`` are zeros."""
     area: Floats | None = None
-    """(2, 2): for a tile, the corners in x and y between which it answers for objects."""
+    """(2, 2): for a tile, the corners in x and y between which it reports objects."""
 
     @property
     def empty(self) -> bool:
@@ -58,9 +57,15 @@ class Preprocessing:
     keep_beyond: float | None = None
     intensity_range: tuple[float, float] = (0.0, 1.0)
     scene_width: float | None = None
+    missing_intensity: float | None = None
+    storeys: bool | None = None
+    upright: bool | None = None
+    view: float | None = None
     scale: float = 1.0
     tile_margin: float = 1.0
-    """How far, in metres, a tile reaches past the area that it answers for."""
+    """How far, in metres, a tile reaches past the area in which it reports objects."""
+    largest_object: float = 2.0
+    """The longest side of any class, in metres."""
 
     @property
     def channels(self) -> int:
@@ -72,16 +77,13 @@ class Preprocessing:
         """How many leading columns are lengths, and so grow with the scene."""
         return 3 + self.height
 
-    def samples(self, cloud: PointCloud, seed: int = 0, tile: bool = True, unit: Unit = "m") -> Iterator[Sample]:
-        """One for the scan, or one for each tile if it is too wide. ``unit`` is what it was read in."""
-        check_scale(cloud, self.scene_width or _USUAL_WIDTH * self.scale, unit)
-        rng, width = np.random.default_rng(seed), self.scene_width or math.inf
-        sample = None
-        if tile and not (self.x_range or self.y_range) and width_of(cloud.xyz) > TILE_BEYOND * width:
-            for part, area in tiles(cloud, width, self.tile_margin):
-                yield (sample := replace(self.sample(part, rng), area=area))
-        if sample is None:
-            yield self.sample(cloud, rng)
+    def parts(self, cloud: PointCloud) -> list[PointCloud]:
+        """The scan's storeys, without stray points or what lies under a floor. A clean scan is returned itself."""
+        kept = without_strays(cloud, self.scale)
+        if not self.height or self.storeys is False:
+            return [kept]
+        storeys = find_storeys(kept.xyz, self.scale, self.largest_object)
+        return [kept.subset(rows) for rows in storeys] or [kept]
 
     def sample(self, scan: Scan, rng: np.random.Generator) -> Sample:
         """Draw points in random order. A scan with too few gives all of its own, then repeats."""
@@ -96,7 +98,7 @@ class Preprocessing:
 
         columns = [xyz - origin]
         if self.height:
-            columns.append((xyz[:, 2:] - np.percentile(cloud.xyz[:, 2], FLOOR_PERCENTILE)) / self.scale)
+            columns.append((xyz[:, 2:] - floor_of(cloud.xyz)) / self.scale)
         if self.colour:
             columns.append(_feature(cloud, "colour", indices) - 0.5)
         if self.intensity:
@@ -104,14 +106,19 @@ class Preprocessing:
         return Sample(torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)), origin, indices)
 
     def _intensity(self, cloud: PointCloud, indices: Integers) -> Floats:
+        """From about 0 to 1, whichever range the scan has."""
+        if self.missing_intensity is not None and (cloud.intensity is None or not np.ptp(cloud.intensity)):
+            return np.full(len(indices), self.missing_intensity)
         (low, high), values = self.intensity_range, _feature(cloud, "intensity", indices)
         shares = (values - low) / (high - low)
-        if np.abs(shares - 0.5).mean() > 4 or (0 < np.ptp(shares) < 0.01 and len(cloud) > 1000):
-            raise InputError(
-                f"{cloud.source}: its intensity runs from {values.min():g} to {values.max():g}, but this model learned "
-                f"from {low:g} to {high:g}; scale it to that"
-            )
-        return shares
+        if np.abs(shares - 0.5).mean() <= 2 and not (0 < np.ptp(shares) < 0.02 and len(cloud) > 1000):
+            return shares
+        # Another bit depth, if one fits. Any other range is stretched over the one that was learned.
+        weakest, strongest = np.percentile(values, [1, 99])
+        for factor in (ours / theirs for ours in _FULL_SCALES for theirs in _FULL_SCALES):
+            if weakest >= 0 and 0.25 < (factor * strongest - low) / (high - low) < 1.5:
+                return (factor * values - low) / (high - low)
+        return np.asarray((values - weakest) / ((strongest - weakest) or 1)).clip(0, 1)
 
     def _draw(self, xyz: Floats, rng: np.random.Generator) -> Integers:
         """At most ``points`` distinct rows."""
@@ -125,7 +132,7 @@ class Preprocessing:
 
 
 class PreprocessingConfig(Config):
-    points: PositiveInt = 20_000
+    points: int = Field(default=20_000, gt=0, le=10_000_000)
     """Drawn from each scan."""
     height: bool = True
     """Give the network each point's height above the floor."""
@@ -140,10 +147,26 @@ class PreprocessingConfig(Config):
     """What the network sees as 0 and 1. Training measures it, if the scans' values go beyond these."""
     scene_width: PositiveFloat | None = None
     """In metres. Far wider scans are cut into tiles of this width. Training raises it to that of its scenes."""
+    missing_intensity: float | None = None
+    """From 0 to 1: what stands in for the intensity of a scan that has none. Without it, such a scan is refused."""
+    storeys: bool | None = None
+    """Measure height from each storey's own floor, and drop what lies under it. Training turns this on, unless it would
+    cut labelled objects. None, for a model that was trained without it, also tries the scan as it is."""
+    upright: bool | None = None
+    """Level a scan that leans. Training turns this on if its scans are level and show it. None is as for
+    ``storeys``."""
+    view: float | None = None
+    """The direction, in radians from +x, that all training scans looked in. Other scans are turned to face it."""
 
     def build(self, task: Task) -> Preprocessing:
         margin = 0.6 * max(math.hypot(*each.size[:2]) for each in task.classes)
-        return Preprocessing(**dict(self), scale=task.scale, tile_margin=margin)
+        largest = max(max(each.size) for each in task.classes)
+        return Preprocessing(**dict(self), scale=task.scale, tile_margin=margin, largest_object=largest)
+
+
+def floor_of(xyz: Floats) -> float:
+    """The height of one storey's floor, in metres."""
+    return float(np.percentile(xyz[:, 2], FLOOR_PERCENTILE))
 
 
 def _feature(cloud: PointCloud, name: str, indices: Integers) -> Floats:

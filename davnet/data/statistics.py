@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from davnet.data.cropping import width_of
 from davnet.data.geometry import inside
 from davnet.data.scans import read_points
-from davnet.data.tiling import width_of
 from davnet.errors import InputError
 from davnet.scene import Floats, Scene
 from davnet.task import ObjectClass, Task

@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from davnet.data.preprocessing import Sample
-from davnet.postprocessing import Postprocessing
+from davnet.inference.postprocessing import Postprocessing
 from davnet.scene import Detections
+
+if TYPE_CHECKING:
+    from davnet.detector import Detector, DetectorOutput
 
 
 @dataclass(frozen=True)
 class Candidates:
     boxes: Tensor
-    """(P, 7), float64, in the scan's frame."""
+    """(P, 7), float64, in the frame of the points that were sampled."""
     confidence: Tensor
     """(P,); 0 for those that postprocessing has ruled out."""
     class_probabilities: Tensor
@@ -23,8 +27,22 @@ class Candidates:
     uncertainty: Tensor | None
     """(P, 7)"""
 
-    def standing(self, sample: Sample) -> Tensor:
-        """The rows of those that are not ruled out, and that the ``sample`` which they came from answers for."""
+    @classmethod
+    def of(cls, detector: "Detector", output: "DetectorOutput", origins: Tensor, rules: Postprocessing) -> list[Self]:
+        """Each scene's screened proposals, moved by its row of ``origins`` (B, 3)."""
+        found, spread = detector.decode(output), detector.spread(output)
+        return [
+            cls(
+                found.boxes[i].double() + pad(origins[i], (0, 4)),
+                rules.screen(found.boxes[i], found.confidence[i], output.points.xyz[i]),
+                found.class_probabilities[i],
+                None if spread is None else spread.uncertainty[i],
+            )
+            for i in range(len(origins))
+        ]
+
+    def rows_to_keep(self, sample: Sample) -> Tensor:
+        """Indices of those that passed screening and, if ``sample`` is a tile, whose centre lies in it."""
         keep = (self.confidence > 0) & (not sample.empty)
         if sample.area is not None:
             low, high = torch.from_numpy(sample.area).to(keep.device)

@@ -1,24 +1,33 @@
 """A detector as a ``torch.export`` program, from a scan's points to its boxes."""
 
 import copy
+import itertools
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from davnet.boxes import rotate
 from davnet.data import read_points
 from davnet.data.preprocessing import Preprocessing
-from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.files import PathLike, atomic_write, reading
+from davnet.inference.candidates import Candidates
+from davnet.inference.plausibility import check_size
+from davnet.inference.pose import Pose, find_pose, restore_boxes, restore_uncertainty
+from davnet.inference.preparing import prepare
 from davnet.scan_format import ScanFormat
+from davnet.scene import PointCloud
+
+if TYPE_CHECKING:
+    from davnet.detector import Detector
 
 
-def export(detector: Detector, path: PathLike) -> None:
+def export(detector: "Detector", path: PathLike) -> None:
     """Write a program for the CPU that gives what `Detector.predict` does. `load_program` reads it."""
     if not detector.backbone.static_shapes:
         raise InputError("model.backbone has shapes that change with each scan, so it cannot be exported")
@@ -33,7 +42,7 @@ def export(detector: Detector, path: PathLike) -> None:
 
 
 def load_program(path: PathLike) -> nn.Module:
-    """A module from points (N, C) to a dict of ``boxes``, ``scores``, ``labels`` and any ``uncertainty``.
+    """From points (N, C) to a dict of ``boxes``, ``scores``, ``labels``, ``rotations`` and any ``uncertainty``.
 
     Unlike a model file, a program can run code as it loads, so it must come from someone you trust.
     """
@@ -42,37 +51,73 @@ def load_program(path: PathLike) -> nn.Module:
 
 
 class _Program(nn.Module):
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: "Detector") -> None:
         super().__init__()
         self.detector = detector
         scan_format = detector.config.scan_format
         self.settings = json.dumps([asdict(detector.preprocessing), scan_format.model_dump()])
         self.to_their_frame = nn.Buffer(torch.from_numpy(scan_format.their_boxes(np.eye(7))))
+        self.to_our_axes = nn.Buffer(torch.from_numpy(scan_format.rotation))
 
     def forward(self, points: Tensor) -> dict[str, Tensor]:
-        rules = self.detector.config.postprocessing
-        drawn, origin, has_points = _draw_points(points, self.settings)
-        (found,) = self.detector.candidates(self.detector(drawn[None], auxiliary=False), origin[None], rules)
+        rules, to_theirs = self.detector.config.postprocessing, self.to_their_frame
+        level, turn = _find_pose(points, self.settings)
+        drawn, origin, has_points = _draw_points(points, self.settings, level, turn)
+        (found,) = Candidates.of(self.detector, self.detector(drawn[None], auxiliary=False), origin[None], rules)
         rows, scores, labels = rules.rank(found.boxes, found.confidence * has_points, found.class_probabilities)
-        results = {"boxes": (found.boxes @ self.to_their_frame)[rows], "scores": scores.double(), "labels": labels}
+
+        rotation = rotate(level.T, turn).T
+        boxes = restore_boxes(found.boxes, rotation, turn)
+        rotations = level.T @ rotate(torch.eye(3, dtype=torch.float64), boxes[:, 6:]).mT
+        results = {
+            "boxes": (boxes @ to_theirs)[rows],
+            "scores": scores.double(),
+            "labels": labels,
+            "rotations": (self.to_our_axes.T @ rotations @ self.to_our_axes)[rows],
+        }
         if found.uncertainty is not None:
-            results["uncertainty"] = (found.uncertainty.double() @ self.to_their_frame.abs())[rows]
+            results["uncertainty"] = (restore_uncertainty(found.uncertainty.double(), rotation) @ to_theirs.abs())[rows]
         return results
 
 
-# An operator, so that the program draws the very points that `predict` does, anew for each scan.
-@torch.library.custom_op("davnet::draw_points", mutates_args=())
-def _draw_points(points: Tensor, settings: str) -> tuple[Tensor, Tensor, Tensor]:
+def _read(points: Tensor, settings: str) -> tuple[PointCloud, Preprocessing]:
     fields, their_format = json.loads(settings)
-    scan_format = ScanFormat(**their_format)
-    sample = next(Preprocessing(**fields).samples(read_points(points.numpy(), scan_format), unit=scan_format.unit))
-    if sample.area is not None:
-        raise InputError("these points are far wider than the training scenes, and only Detector.predict tiles them")
+    scan_format, preprocessing = ScanFormat(**their_format), Preprocessing(**fields)
+    cloud = read_points(points.numpy(), scan_format)
+    check_size(cloud, preprocessing, scan_format.unit)
+    return cloud, preprocessing
+
+
+# These two are operators so that the program does for each scan what `predict` does. Stored programs call them, so
+# their arguments may only be added to.
+@torch.library.custom_op("davnet::find_pose", mutates_args=())
+def _find_pose(points: Tensor, settings: str) -> tuple[Tensor, Tensor]:
+    cloud, preprocessing = _read(points, settings)
+    pose = find_pose(cloud.xyz, preprocessing)
+    return torch.tensor(np.eye(3) if pose.level is None else pose.level), torch.tensor(pose.turn, dtype=torch.float64)
+
+
+@_find_pose.register_fake
+def _(points: Tensor, settings: str) -> Any:
+    return points.new_empty((3, 3), dtype=torch.float64), points.new_empty((), dtype=torch.float64)
+
+
+@torch.library.custom_op("davnet::draw_points", mutates_args=())
+def _draw_points(
+    points: Tensor, settings: str, level: Tensor | None = None, turn: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    pose = Pose() if level is None or turn is None else Pose(level.numpy(), turn.item())
+    sample, *others = itertools.islice(prepare(*_read(points, settings), pose=pose).samples, 2)
+    if others or sample.area is not None:
+        raise InputError(
+            "these points are far wider than the training scenes, or on several storeys; only Detector.predict "
+            "divides a scan"
+        )
     return sample.points, torch.from_numpy(sample.origin), torch.tensor(not sample.empty)
 
 
 @_draw_points.register_fake
-def _(points: Tensor, settings: str) -> Any:
+def _(points: Tensor, settings: str, level: Tensor | None = None, turn: Tensor | None = None) -> Any:
     preprocessing = Preprocessing(**json.loads(settings)[0])
     drawn = points.new_empty((preprocessing.points, 3 + preprocessing.channels), dtype=torch.float32)
     return drawn, points.new_empty(3, dtype=torch.float64), points.new_empty((), dtype=torch.bool)

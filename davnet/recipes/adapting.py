@@ -3,6 +3,7 @@
 import statistics
 from typing import Any
 
+from davnet.data.preprocessing import MEASURED
 from davnet.detector import DetectorConfig
 from davnet.task import Task
 
@@ -19,7 +20,7 @@ def adapted(model: DetectorConfig, task: Task) -> DetectorConfig:
         "task": task.replace(scale=model.task.scale * ratio),
         "protocol": None,
         "preprocessing": model.preprocessing.replace(
-            x_range=None, y_range=None, keep_beyond=None, scene_width=None, intensity_range=(0, 1)
+            dict.fromkeys((*MEASURED, "x_range", "y_range", "keep_beyond", "scene_width")), intensity_range=(0, 1)
         ),
     }
     return DetectorConfig.model_validate(_scaled(model.model_dump(), ratio) | changes)

@@ -5,7 +5,7 @@ import math
 from davnet.data import Augmentation, PreprocessingConfig, scannet, sunrgbd
 from davnet.detector import DetectorConfig
 from davnet.heads import DARConfig, DistributionRegressionConfig
-from davnet.postprocessing import VOTENET_PROTOCOL
+from davnet.inference.postprocessing import VOTENET_PROTOCOL
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule, StepDecay
 

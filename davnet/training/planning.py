@@ -6,7 +6,8 @@ from typing import Any
 
 from davnet import recipes
 from davnet.backbones import SparseUNetConfig
-from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans
+from davnet.data.preprocessing import MEASURED
+from davnet.data.statistics import class_names, derive_task, require_boxes
 from davnet.detector import DetectorConfig
 from davnet.errors import InputError
 from davnet.recipes import Recipe
@@ -15,6 +16,7 @@ from davnet.recipes.automatic import weight_decay_for
 from davnet.scene import Scene
 from davnet.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
+from davnet.training.measuring import measured_preprocessing
 
 _INPUT = "model.preprocessing."
 _UNLIKE_SCALE = 30
@@ -40,19 +42,13 @@ def new_recipe(
     recipe = recipe.replace(changes)
     if derived and recipe.schedule.steps and "schedule.weight_decay" not in changes:
         recipe = recipe.replace({"schedule.weight_decay": weight_decay_for(recipe.schedule.steps)})
+    # auto takes intensity wherever it finds it, so its models must not demand it unless the user did.
+    unasked = recipe.name in ("auto", "auto-sparse") and not changes.get(f"{_INPUT}intensity")
+    measured = measured_preprocessing(recipe, scenes, unasked and recipe.model.preprocessing.intensity)
     return recipe.replace(
-        _measured(recipe, scenes) | {path: changes[path] for path in changes if path.startswith(_INPUT)}
+        {_INPUT + name: value for name, value in measured.items()}
+        | {path: changes[path] for path in changes if path.startswith(_INPUT)}
     )
-
-
-def _measured(recipe: Recipe, scenes: Sequence[Scene]) -> dict[str, Any]:
-    survey, inputs = survey_scans(scenes), recipe.model.preprocessing
-    width = recipe.augmentation.crop or max(survey.width, inputs.scene_width or 0)
-    measures_intensity = inputs.intensity and inputs.intensity_range == (0, 1) and survey.intensity_range
-    return {
-        f"{_INPUT}scene_width": width or None,
-        f"{_INPUT}intensity_range": measures_intensity or inputs.intensity_range,
-    }
 
 
 def resumed_recipe(
@@ -64,6 +60,9 @@ def resumed_recipe(
     if asked.schedule.steps is None:
         asked = asked.replace({"schedule.steps": stored.schedule.steps})
     asked = asked.replace({"model.split": stored.model.split})
+    # A run that began before these were measured goes on without them.
+    unmeasured = [name for name in MEASURED if getattr(stored.model.preprocessing, name) is None]
+    asked = asked.replace({_INPUT + name: None for name in unmeasured if _INPUT + name not in changes})
     differences = stored.differences(asked)
     if fingerprint(scenes) != checkpoint.data:
         differences.append(f"data: {checkpoint.data} -> {fingerprint(scenes)}")

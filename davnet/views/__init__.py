@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from davnet.data import folder, read_labels, read_points
+from davnet.data.scans import format_of
 from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.files import PathLike, atomic_write
+from davnet.inference.plausibility import check_reading
 from davnet.saved_results import read_results
-from davnet.scan_format import STANDARD, ScanFormat, default_format
+from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Detections, Scan, Scene
 from davnet.views.content import Content, gather
 from davnet.views.pages import render, scene_section
@@ -62,8 +64,10 @@ def show(
     """
     if detector and detections is not None:
         raise InputError("give a model or saved predictions, not both")
-    usual = detector.config.scan_format if detector else STANDARD
-    scan_format = scan_format or (STANDARD if isinstance(scan, Scene) else default_format(scan, usual))
+    usual, stated = detector.config.scan_format if detector else STANDARD, {}
+    if scan_format:
+        stated = scan_format.model_dump(include=scan_format.model_fields_set)
+    scan_format = (scan_format or STANDARD) if isinstance(scan, Scene) else format_of(scan, usual, **stated)
     if not isinstance(scan, Scene):
         path = Path(scan) if isinstance(scan, str | os.PathLike) else None
         scan = Scene(read_points(scan, scan_format), id=path.name if path else "")
@@ -74,4 +78,7 @@ def show(
         detections = read_results(Path(detections), scan, scan_format)
     if labels:
         scan = Scene(scan.scan, *read_labels(labels, scan_format), id=scan.id)
-    return View(gather(scan, title or scan.id or "Scan", min_score, detector, detections, scan_format.unit))
+    if detector:
+        scan = Scene(cloud := read_points(scan.scan), scan.boxes, scan.names, scan.id)
+        check_reading(detector, cloud, scan_format, unit_stated="unit" in stated, up_stated="up" in stated)
+    return View(gather(scan, title or scan.id or "Scan", min_score, detector, detections))

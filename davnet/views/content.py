@@ -4,13 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from davnet.boxes import corners, rotate, split
-from davnet.candidates import Candidates
 from davnet.data import read_points
-from davnet.data.preprocessing import ORIGIN_STEP
-from davnet.detector import Detector
-from davnet.scan_format import Unit
+from davnet.data.preprocessing import ORIGIN_STEP, Sample
+from davnet.detector import Detector, DetectorOutput
+from davnet.inference.pipeline import detect
+from davnet.inference.preparing import prepare
 from davnet.scene import Detections, Floats, Integers, PointCloud, Scene
 
 LABELLED, DETECTED, VOTES = "#1a9850", "#d73027", "#e08214"
@@ -48,13 +49,21 @@ class Content:
     curves: Curves | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class _Workings:
+    """Of one pass through the network. The fields are as in `Content`."""
+
+    votes: Floats | None
+    kept: dict[str, Floats]
+    curves: Curves | None
+
+
 def gather(
     scene: Scene,
     title: str,
     min_score: float,
     detector: Detector | None = None,
     found: Detections | None = None,
-    unit: Unit = "m",
     most_points: int = MOST_POINTS,
 ) -> Content:
     cloud = read_points(scene.scan)
@@ -62,54 +71,54 @@ def gather(
     origin = ORIGIN_STEP * np.round(np.median(shown.xyz, axis=0) / ORIGIN_STEP) if len(shown) else np.zeros(3)
     content = Content(title, origin, shown, len(cloud), scene, found)
     if detector:
-        content = _with_workings(content, detector, cloud, unit)
+        content = _with_workings(content, detector, cloud)
     if content.found is None:
         return content
     return replace(content, found=content.found.above(min_score).subset(slice(MOST_BOXES)))
 
 
-def segments(boxes: Floats) -> Floats:
+def segments(boxes: Floats, tilt: Floats | None = None) -> Floats:
     """(15 K, 2, 3): each box's edges, and an arrow on its lid that points along its heading."""
     centres, sizes, yaw = split(torch.from_numpy(boxes)[:, None])
     marks = torch.tensor([[0, 0, 0.5], [0.5, 0, 0.5], [0.3, 0.15, 0.5], [0.3, -0.15, 0.5]], dtype=torch.float64)
     arrows = (centres + rotate(marks * sizes, yaw))[:, [(0, 1), (1, 2), (1, 3)]]
-    return np.concatenate([corners(torch.from_numpy(boxes)).numpy()[:, _EDGES], arrows.numpy()], axis=1).reshape(
-        -1, 2, 3
-    )
+    lines = np.concatenate([corners(torch.from_numpy(boxes)).numpy()[:, _EDGES], arrows.numpy()], axis=1)
+    if tilt is not None:
+        lines = boxes[:, None, None, :3] + (lines - boxes[:, None, None, :3]) @ tilt.T
+    return lines.reshape(-1, 2, 3)
 
 
 def _some(count: int, most: int) -> Integers:
     return np.random.default_rng(0).choice(count, min(count, most), replace=False)
 
 
-def _with_workings(content: Content, detector: Detector, cloud: PointCloud, unit: Unit) -> Content:
-    """The steps of `Detector.predict`, keeping what lies between them."""
-    rules, parts, votes, curves = detector.config.postprocessing, [], [], []
-    kept: dict[str, list[Floats]] = {}
-    for sample in detector.preprocessing.samples(cloud, unit=unit):
-        output = detector.infer(sample.points[None])
-        (candidates,) = detector.candidates(output, torch.from_numpy(sample.origin)[None].to(detector.device), rules)
-        rows = candidates.standing(sample)
-        parts.append(candidates[rows])
-        if spread := detector.spread(output):
-            curves.append(torch.stack([spread.deviations[0, rows], spread.probabilities[0, rows]]).cpu().numpy())
-        if sample.empty:
-            continue
-        pairs = torch.stack([output.votes.seeds.xyz[0], output.votes.xyz[0]], dim=1).cpu().numpy() + sample.origin
-        votes.append(pairs)
+def _with_workings(content: Content, detector: Detector, cloud: PointCloud) -> Content:
+    """With the detections, and what lies between the detector's stages."""
+
+    def observe(sample: Sample, output: DetectorOutput, rows: Tensor) -> _Workings:
+        spread, kept = detector.spread(output), {}
         for number, step in enumerate(output.sampling_steps(), start=1):
             name = f"{number}. {step.sampler.removesuffix('Sampler')}, {step.source.shape[1]:,} points"
-            kept.setdefault(name, []).append(sample.points[step.source[0].cpu(), :3].numpy() + sample.origin)
+            kept[name] = sample.points[step.source[0].cpu(), :3].numpy() + sample.origin
+        votes = torch.stack([output.votes.seeds.xyz[0], output.votes.xyz[0]], dim=1).cpu().numpy() + sample.origin
+        curves = spread and Curves(
+            spread.names, spread.deviations[0, rows].cpu().numpy(), spread.probabilities[0, rows].cpu().numpy()
+        )
+        return _Workings(None if sample.empty else votes, kept, curves)
+
+    (result,) = detect(detector, [prepare(cloud, detector.preprocessing)], observe=observe)
 
     def thinned(parts: list[Floats]) -> Floats:
         joined = np.concatenate(parts)
-        return joined[_some(len(joined), _MOST_VOTES)]
+        return joined[_some(len(joined), _MOST_VOTES)] @ result.pose.rotation
 
-    found, rows = Candidates.joined(parts).detections(rules, detector.config.task.names)
-    return replace(
-        content,
-        found=found,
-        votes=thinned(votes) if votes else None,
-        kept={name: thinned(points) for name, points in kept.items()},
-        curves=Curves(spread.names, *np.concatenate(curves, axis=1)[:, rows.numpy()]) if spread else None,
-    )
+    content = replace(content, found=result.found)
+    if curves := [each.curves for each in result.observed if each.curves]:
+        tables = np.concatenate([[each.deviations, each.probabilities] for each in curves], axis=1)
+        content = replace(content, curves=Curves(curves[0].names, *tables[:, result.rows.numpy()]))
+    if votes := [each.votes for each in result.observed if each.votes is not None]:
+        filled = [each.kept for each in result.observed if each.votes is not None]
+        names = dict.fromkeys(name for kept in filled for name in kept)
+        kept = {name: thinned([each[name] for each in filled if name in each]) for name in names}
+        content = replace(content, votes=thinned(votes), kept=kept)
+    return content

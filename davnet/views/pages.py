@@ -104,7 +104,7 @@ def _traces(content: Content) -> Iterator[Figure]:
         yield lines("labels", segments(scene.boxes), LABELLED, 4)
         yield hovers("labels", scene.boxes, scene.names, LABELLED)
     if found:
-        yield lines("detections", segments(found.boxes), DETECTED, 4)
+        yield lines("detections", segments(found.boxes, found.tilt), DETECTED, 4)
         texts = [
             f"{i + 1}. {name} {score:.2f}"
             for i, (name, score) in enumerate(zip(found.names, found.scores, strict=True))
@@ -114,7 +114,7 @@ def _traces(content: Content) -> Iterator[Figure]:
         # A face is as unsure as its centre and half of its size together.
         faces = np.hypot(found.uncertainty[:, :3], found.uncertainty[:, 3:6] / 2)
         widened = found.boxes + np.pad(2 * faces, ((0, 0), (3, 1)))
-        yield lines("boxes plus their uncertainty", segments(widened), "#f4a582", 2, shown=False)
+        yield lines("boxes plus their uncertainty", segments(widened, found.tilt), "#f4a582", 2, shown=False)
     if content.votes is not None:
         yield lines("votes", content.votes, VOTES, 1, shown=False)
         marker = {"size": 2, "color": VOTES}

@@ -42,9 +42,9 @@ def _draw_scene(part: Any, content: Content) -> None:
         above.scatter(*votes[:, 1].T, s=2, c=VOTES, linewidths=0)
 
     found, scene = content.found, content.scene
-    for boxes, tint in [(scene.boxes, LABELLED), *([(found.boxes, DETECTED)] if found else [])]:
+    for boxes, tilt, tint in [(scene.boxes, None, LABELLED), *([(found.boxes, found.tilt, DETECTED)] if found else [])]:
         if len(boxes):
-            lines = segments(boxes) - content.origin
+            lines = segments(boxes, tilt) - content.origin
             space.add_collection(Line3DCollection(lines, colors=tint, linewidths=1.1, clip_on=False))
             above.add_collection(LineCollection(list(lines[..., :2]), colors=tint, linewidths=0.9))
     texts = (

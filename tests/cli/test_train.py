@@ -7,7 +7,7 @@ import davnet
 from davnet.data import sunrgbd
 from davnet.recipes import Recipe
 from tests.tiny import tiny_model, tiny_recipe
-from tests.training.runs import files, logged
+from tests.training.runs import UNMEASURED, files, logged
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_options_and_settings_change_a_recipe_file(train_tiny):
     assert "step 2 of 2: loss" in text
     changes = {"schedule.learning_rate": 0.002, "schedule.batch_size": 3, "augmentation.scale": (1, 1.5)}
     expected = tiny_recipe(steps=2).replace(changes | {"model.refiner": None}, name="mine", seed=7)
-    assert Recipe.from_file("run/recipe.json").replace({"model.preprocessing.scene_width": None}) == expected
+    assert Recipe.from_file("run/recipe.json").replace(UNMEASURED) == expected
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from davnet.postprocessing import VOTENET_PROTOCOL, Postprocessing
+from davnet.inference.postprocessing import VOTENET_PROTOCOL, Postprocessing
 from tests.heads.handmade import cubes
 
 CHAIR, TABLE = [0.9, 0.1], [0.4, 0.6]

@@ -7,8 +7,9 @@ import torch
 
 import davnet
 from davnet import InputError, PointCloud, Scene
-from davnet.data.tiling import random_square, tiles
+from davnet.data.cropping import random_square
 from davnet.evaluation import detect_scenes
+from davnet.inference.tiling import tiles
 from tests.tiny import tiny_model
 
 SPACING = 2.35

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from davnet import recipes
-from davnet.postprocessing import Postprocessing
+from davnet.inference.postprocessing import Postprocessing
 
 
 @pytest.mark.parametrize(

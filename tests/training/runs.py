@@ -7,7 +7,10 @@ import torch
 
 import davnet
 from davnet import Scene
+from davnet.data.preprocessing import MEASURED
 from tests.tiny import TASK, tiny_recipe
+
+UNMEASURED = {f"model.preprocessing.{name}": None for name in ("scene_width", *MEASURED)}
 
 
 def scenes(count=5):

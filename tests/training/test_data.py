@@ -96,9 +96,11 @@ def test_colour_gives_the_same_result_at_either_depth_and_its_absence_an_error()
         detector.predict(xyz)
 
 
-def test_intensity_is_scaled_by_the_training_scans_and_another_range_is_refused(tmp_path):
+def test_intensity_is_scaled_by_the_training_scans_and_another_bit_depth_gives_the_same(tmp_path):
     data = [(np.column_stack([each.scan, np.linspace(0, 255, 400)]), each.boxes, each.names) for each in scenes()]
     detector = train(tmp_path, data=data, overrides={"model.preprocessing.intensity": True})
     assert detector.config.preprocessing.intensity_range == pytest.approx((0, 255), abs=3)
-    with pytest.raises(InputError, match="intensity runs from 0 to 65535"):
-        detector.predict(data[0][0] * [1, 1, 1, 257])
+    expected = detector.predict(data[0][0])
+    assert len(expected) > 0
+    for factor in (257, 1 / 255):
+        np.testing.assert_allclose(detector.predict(data[0][0] * [1, 1, 1, factor]).boxes, expected.boxes, atol=1e-4)

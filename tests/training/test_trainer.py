@@ -11,7 +11,7 @@ from davnet import InputError, Scene
 from davnet.data import derive_task, write_folder
 from davnet.recipes import Recipe
 from tests.tiny import tiny_recipe
-from tests.training.runs import logged, same_weights, scenes, train
+from tests.training.runs import UNMEASURED, logged, same_weights, scenes, train
 
 STEPS = 205
 
@@ -46,7 +46,7 @@ def test_the_saved_model_is_the_returned_one(run):
 def test_the_resolved_recipe_is_saved(run):
     saved = Recipe.from_file(run[0] / "recipe.json")
     assert saved.model.preprocessing.scene_width == pytest.approx(2.5, abs=0.4)
-    assert saved.replace({"model.preprocessing.scene_width": None}) == tiny_recipe(steps=STEPS).replace(seed=3)
+    assert saved.replace(UNMEASURED) == tiny_recipe(steps=STEPS).replace(seed=3)
 
 
 def test_the_log_and_tensorboard_hold_the_same_losses_up_to_the_last_step(run):

@@ -16,7 +16,7 @@ from davnet.data.scans.ply import read_ply
 from davnet.data.scans.text import read_text
 from davnet.errors import InputError
 from davnet.files import reading
-from davnet.scan_format import STANDARD, ScanFormat
+from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit, default_format
 from davnet.scene import PointCloud, Scan, Table
 
 type _Reader = Callable[[Path, ScanFormat], Table]
@@ -34,6 +34,13 @@ READERS: dict[str, _Reader] = {
     **dict.fromkeys((".xyz", ".xyzrgb", ".xyzn", ".pts", ".asc", ".csv", ".tsv", ".txt"), read_text),
 }
 """The files in a folder that count as scans. A PNG is one only if it is asked for by name."""
+
+
+def format_of(
+    scan: Scan, usual: ScanFormat, *, unit: Unit | None = None, up: Axis | None = None, columns: str | int | None = None
+) -> ScanFormat:
+    """The format that ``scan``, its labels and its results are in: what is given by name, or else ``usual``."""
+    return default_format(scan, usual).overridden(unit=unit, up=up, columns=columns)
 
 
 def read_points(scan: Scan, scan_format: ScanFormat = STANDARD) -> PointCloud:
