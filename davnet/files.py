@@ -3,7 +3,7 @@
 import codecs
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -16,13 +16,49 @@ BLANK = ' \t\r\n,;"'
 """A row of nothing else is empty."""
 
 
+def as_path(path: PathLike) -> Path:
+    """With ``~`` expanded, which no shell has done in Python or after ``--out=``."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises on names such as ~draft.ply.
+
+
+def refuse_to_replace(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
+    """Raise if ``output`` is one of the ``inputs``, by whatever name: through a link, or as a hard link."""
+    if (written := _identity(output)) is None:
+        return
+    for each in inputs:
+        if each is not None and _identity(each) == written:
+            which = "an input" if as_path(each) == as_path(output) else f"the input {each}"
+            raise InputError(f"{output} is {which}, and would be overwritten; write to another file")
+
+
+def _identity(path: PathLike) -> tuple[int, int] | str | None:
+    """The same for every name of one file. None if there is no such file."""
+    real = os.path.realpath(as_path(path))  # Also sees through new/../file, where the folder is yet to be made.
+    try:
+        status = Path(real).stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else real  # Some network shares number no file.
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Add ``path`` to errors that name no file, as that of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of ``path`` only once it is complete and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with naming(path), partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -33,7 +69,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 def write_json(path: Path, value: object) -> None:
     with atomic_write(path) as file:
-        file.write(f"{json.dumps(value, indent=2, ensure_ascii=False)}\n".encode())
+        # The bytes of a file name that is not UTF-8 become JSON's own escapes, which read back as that name.
+        file.write(f"{json.dumps(value, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> Any:

@@ -1,9 +1,12 @@
+import errno
 import json
+import os
+from pathlib import Path
 
 import pytest
 
 from davnet import InputError
-from davnet.files import atomic_write, read_lines, reading, write_json
+from davnet.files import as_path, atomic_write, read_json, read_lines, reading, refuse_to_replace, write_json
 
 
 def test_a_file_is_replaced_only_once_it_is_complete(tmp_path):
@@ -52,3 +55,41 @@ def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
         pass
     with pytest.raises(InputError, match="is a folder"), reading(tmp_path, "text"):
         pass
+
+
+@pytest.mark.parametrize(
+    "name", ["data/a.ply", "link.ply", "hard.ply", "linked/a.ply", "new/../data/a.ply", "~/link.ply"]
+)
+def test_an_input_is_known_by_any_of_its_names(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (scan := tmp_path / "data" / "a.ply").parent.mkdir()
+    scan.touch()
+    Path("link.ply").symlink_to(scan)
+    Path("hard.ply").hardlink_to(scan)
+    Path("linked").symlink_to(scan.parent)
+    with pytest.raises(InputError, match=r"a\.ply, and would be overwritten"):
+        refuse_to_replace(name, [None, "absent.ply", scan])
+
+
+def test_other_files_may_be_written(tmp_path):
+    for name in "ab":
+        (tmp_path / name).touch()
+    refuse_to_replace(tmp_path / "a", [tmp_path / "b"])
+    refuse_to_replace(tmp_path / "new", [tmp_path / "b", tmp_path / "absent"])
+
+
+def test_a_tilde_is_the_home_folder_unless_it_starts_a_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert as_path("~/runs/x") == tmp_path / "runs" / "x"
+    assert as_path("~draft.ply") == Path("~draft.ply")
+
+
+def test_a_full_disk_names_the_file(tmp_path):
+    with pytest.raises(OSError, match=r"No space left.*model"), atomic_write(tmp_path / "model"):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def test_a_latin_1_file_name_survives_json(tmp_path):
+    write_json(tmp_path / "a.json", [name := os.fsdecode(b"T\xfcr.ply")])
+    assert read_json(tmp_path / "a.json") == [name]
