@@ -53,6 +53,11 @@ class KittiObjects:
     def scores(self) -> Floats:
         return self.table[:, 14]
 
+    @property
+    def are_results(self) -> bool:
+        """Whether a model wrote them all: they have scores, and neither truncation nor occlusion."""
+        return bool((self.table[:, :2] == -1).all() and ((self.scores > 0) & (self.scores < 1)).any())
+
     def named(self, *names: str) -> NDArray[np.bool_]:
         """(K,): which are of one of these types, in any letter case."""
         return np.isin(np.char.lower(self.names), [name.lower() for name in names])

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from davnet.data.kitti.objects import is_row
-from davnet.data.labels import kitti, labelcloud, results, rows, sustech
+from davnet.data.kitti.objects import KittiObjects, is_row
+from davnet.data.labels import kitti, labelcloud, prelabels, results, rows, sustech
 from davnet.errors import InputError
 from davnet.files import PathLike, read_json, read_lines
 from davnet.scan_format import STANDARD, ScanFormat
@@ -29,6 +29,20 @@ def read_labels(path: PathLike, scan_format: ScanFormat = STANDARD) -> tuple[Flo
     else:
         boxes, names, _ = rows.parse(path, lines, scored=False, unit=scan_format.unit)
     return scan_format.our_boxes(boxes), names
+
+
+def is_uncorrected(path: PathLike) -> bool:
+    """Whether the file holds a model's boxes, which nobody has changed. False if it cannot be read."""
+    path = Path(path).expanduser()
+    try:
+        if _is_json(path):
+            return prelabels.is_uncorrected_json(read_json(path))
+        lines = [line for _, line in read_lines(path)]
+        if lines and is_row(lines[-1]):
+            return KittiObjects.from_file(path).are_results
+    except InputError:
+        return False
+    return prelabels.are_uncorrected_rows(lines)
 
 
 def write_labels(path: PathLike, boxes: Floats, names: Sequence[str], scan_format: ScanFormat = STANDARD) -> None:

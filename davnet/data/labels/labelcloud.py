@@ -11,6 +11,7 @@ import numpy as np
 
 from davnet.data.geometry import rotation
 from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
+from davnet.data.labels.prelabels import DIGEST_KEY, digest
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
 from davnet.scan_format import Axis, ScanFormat
@@ -49,8 +50,9 @@ def write(path: Path, boxes: Floats, names: Sequence[str], up: Axis = "z", scan:
                 "rotations": dict.fromkeys("xyz", 0.0) | {up[-1]: turn},
             }
         )
+    mark = {DIGEST_KEY: digest(objects)} if scan else {}
     scan = scan or Path("pointclouds", path.stem)
-    write_json(path, {"folder": scan.parent.name, "filename": scan.name, "path": str(scan), "objects": objects})
+    write_json(path, {"folder": scan.parent.name, "filename": scan.name, "path": str(scan), "objects": objects} | mark)
 
 
 def _parse(in_radians: bool, entry: Any) -> FreeBox:
