@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from davnet.checks.findings import Findings, examine
+from davnet.checks.labels import label_faults, label_slips
 from davnet.data import DataSource, as_scenes, folder
 from davnet.data.datasets import dataset_splits, is_folder
 from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Scene
 
-__all__ = ["Findings", "check", "examine", "overlap"]
+__all__ = ["Findings", "check", "examine", "label_faults", "overlap"]
 
 
 def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
@@ -24,6 +25,9 @@ def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
         findings = examine([scene for scenes in parts.values() for scene in scenes], scan_format)
     findings.splits.update({split: len(scenes) for split, scenes in parts.items()})
     findings.notes.extend(str(each.message) for each in caught)
+    train = [scene for split, scenes in parts.items() if split != "val" for scene in scenes]
+    for slip in label_slips(train, parts.get("val", [])):
+        (findings.faults if slip.is_fault else findings.notes).append(slip.message)
     if root and splits and (unlabelled := folder.unlabelled(root)):
         findings.notes.append(unlabelled)
     if message := overlap(parts.get("train", []), parts.get("val", [])):
