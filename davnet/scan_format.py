@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import field_validator
 
 from davnet.config import Config
-from davnet.scene import Detections, Floats, PointCloud, Scan
+from davnet.scene import Detections, Floats, PointCloud
 
 type Unit = Literal["m", "cm", "mm", "ft", "us-ft", "in"]
 type Axis = Literal["z", "y", "x", "-z", "-y", "-x"]
@@ -43,16 +43,27 @@ class ScanFormat(Config):
         return turned
 
     @property
+    def metres(self) -> tuple[float, float, float]:
+        """The length of the file's unit along our x, y and z."""
+        return (METRES[self.unit],) * 3
+
+    @property
     def box_matrix(self) -> Floats:
         """(7, 7): from the file's boxes to ours."""
         matrix = np.eye(7)
-        matrix[:3, :3], matrix[3:6, 3:6] = METRES[self.unit] * np.array([self.rotation, np.abs(self.rotation)])
+        matrix[:3, :3] = np.diag(self.metres) @ self.rotation
+        matrix[3:6, 3:6] = np.abs(matrix[:3, :3])
         return matrix
 
     def overridden(self, **fields: Any) -> Self:
-        """With those ``fields`` that are not None."""
+        """With those ``fields`` that are not None. Fields that were never given stay out of ``model_fields_set``."""
         given = {name: value for name, value in fields.items() if value is not None}
-        return self.replace(given) if given else self
+        return self.model_validate(self.model_dump(exclude_unset=True) | given) if given else self
+
+    def with_heights_in(self, unit: str | None) -> "ScanFormat":
+        if unit in (None, self.unit):
+            return self
+        return MixedUnits.model_validate(dict(self) | {"height_unit": unit})
 
     def column_names(self) -> list[str] | None:
         return None if self.columns is None or self.columns.isdecimal() else self.columns.split(",")
@@ -61,7 +72,7 @@ class ScanFormat(Config):
         return None if self.columns is None else len(self.column_names() or ()) or int(self.columns)
 
     def our_points(self, cloud: PointCloud) -> PointCloud:
-        if (self.unit, self.up) == ("m", "z"):
+        if (self.metres, self.up) == ((1, 1, 1), "z"):
             return cloud
         return replace(cloud, xyz=cloud.xyz @ self.box_matrix[:3, :3].T)
 
@@ -98,6 +109,16 @@ class ScanFormat(Config):
         return ",".join(names)
 
 
+class MixedUnits(ScanFormat):
+    """Of one file, whose header gives heights a unit of their own. Models never store it."""
+
+    height_unit: Unit
+
+    @property
+    def metres(self) -> tuple[float, float, float]:
+        return METRES[self.unit], METRES[self.unit], METRES[self.height_unit]
+
+
 STANDARD = ScanFormat()
 
 
@@ -109,8 +130,3 @@ def _converted(found: Detections, box_matrix: Floats, rotation: Floats, up: Floa
         tilt=None if found.tilt is None else rotation @ found.tilt @ rotation.T,
         up=tuple(up.tolist()),
     )
-
-
-def default_format(scan: Scan, of_files: ScanFormat) -> ScanFormat:
-    """A `PointCloud`, or a function that gives one, is in our conventions already."""
-    return STANDARD if isinstance(scan, PointCloud) or callable(scan) else of_files

@@ -1,7 +1,7 @@
 """Scans, labels and results as users hold them: NumPy arrays in metres, in the scan's own frame."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,24 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from davnet.errors import InputError
 from davnet.files import PathLike
+from davnet.names import class_name
+from davnet.tables import as_floats, point_columns
 
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 type Table = ArrayLike | Mapping[str, ArrayLike]
 """A row for each point, or columns by name."""
-type _Columns = tuple[Floats, Floats | None, Floats | None]
-"""Coordinates, colour and intensity."""
-
-_OTHER_NAMES = {
-    "x": ("easting", "east"),
-    "y": ("northing", "north"),
-    "z": ("elevation", "height", "altitude"),
-    "red": ("r", "rf", "diffuse_red"),
-    "green": ("g", "gf", "diffuse_green"),
-    "blue": ("b", "bf", "diffuse_blue"),
-    "intensity": ("i", "scalar_intensity", "reflectance", "reflectivity"),
-}
-_MEANINGS = {other: name for name, others in _OTHER_NAMES.items() for other in others}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +30,7 @@ class PointCloud:
     instances: Integers | None = None
     """(N,): where points are labelled, a number for each object; -1 off objects."""
     dropped: int = 0
-    """How many points were left out for not being finite."""
+    """How many points were left out for not being finite, or as beams with no return."""
     source: str = "points"
     """What messages call these points."""
 
@@ -56,19 +45,25 @@ class PointCloud:
         return replace(self, **kept)
 
     @classmethod
-    def from_array(cls, array: Table, source: str = "points", instances: Integers | None = None) -> Self:
+    def from_array(
+        cls,
+        array: Table,
+        source: str = "points",
+        instances: Integers | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        width: int | None = None,
+    ) -> Self:
         """From rows of x y z, then intensity if there are four columns, or colour if there are six.
 
-        A structured array or a mapping names its columns: x, y, z and any of red, green, blue and intensity.
+        A structured array, data frame or mapping names its columns: x, y, z and any of red, green, blue and intensity.
+        For other arrays ``names`` can. An organised scan may be (H, W, C), and a flat array needs its rows' ``width``.
         """
-        if isinstance(array, np.ndarray) and array.dtype.names:
-            array = {name: array[name].ravel() for name in array.dtype.names}
-        named = isinstance(array, Mapping)
-        xyz, colour, intensity = (_columns_by_name if named else _columns_by_place)(array, source)
+        xyz, colour, intensity = point_columns(array, source, names, width)
         keep = slice(None) if np.isfinite(xyz).all() else np.isfinite(xyz).all(axis=1)
         kept = np.ascontiguousarray(xyz[keep])
         if dropped := len(xyz) - len(kept):
-            warnings.warn(f"{source}: dropped {dropped} points that are not finite", stacklevel=2)
+            warnings.warn(f"{source}: dropped {dropped} points that are not finite, or masked", stacklevel=2)
 
         def cleaned(values: Floats | None) -> NDArray[np.float32] | None:
             return None if values is None else np.nan_to_num(values[keep].astype(np.float32), posinf=0, neginf=0)
@@ -81,25 +76,27 @@ class PointCloud:
         return cls(kept, shades, cleaned(intensity), None if instances is None else instances[keep], dropped, source)
 
 
-type Scan = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud]
-"""Points, or the file or function to get them from when they are needed."""
+type Scan = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud] | Scene
+"""Points, or the file, function or scene to get them from when they are needed."""
 
 
 class Scene:
     """A scan and its labelled boxes. A data set is a list of these.
 
     ``boxes`` has rows of ``x y z dx dy dz yaw``, or of the first six for axis-aligned boxes. ``names`` gives
-    each box's class; without it they are all ``"object"``. ``id`` names the scene in messages and results.
+    each box's class, as text or a number; without it they are all ``"object"``.
+    ``id`` names the scene in messages and results.
     """
 
-    def __init__(self, scan: Scan, boxes: ArrayLike = (), names: Sequence[str] | None = None, id: str = "") -> None:
-        self.scan = scan
+    def __init__(self, scan: Scan, boxes: ArrayLike = (), names: Iterable[Any] | None = None, id: str = "") -> None:
+        self.scan: Scan = scan.scan if isinstance(scan, Scene) else scan
         self.id = id
         source = f"scene {id}".strip()
         self.boxes = checked_boxes(boxes, lambda row: f"{source}, box {row}")
-        self.names = ("object",) * len(self.boxes) if names is None else tuple(map(str, names))
-        if isinstance(names, str) or len(self.names) != len(self.boxes):
+        given = ["object"] * len(self.boxes) if names is None else list(names)
+        if isinstance(names, str | bytes) or len(given) != len(self.boxes):
             raise InputError(f"{source}: expected a list of {len(self.boxes)} class names, got {names!r}")
+        self.names = tuple(class_name(name, f"{source}, box {row}") for row, name in enumerate(given))
 
     def __repr__(self) -> str:
         return f"Scene(id={self.id!r}, names={self.names})"
@@ -123,12 +120,16 @@ class Detections:
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)
     """The scan's axis that yaw turns about."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "classes", tuple(map(class_name, self.classes)))
+
     def __len__(self) -> int:
         return len(self.boxes)
 
     @classmethod
     def from_rows(cls, boxes: Floats, names: Sequence[str], scores: Floats) -> Self:
         """From one box, class name and score for each object, in any order."""
+        names = [class_name(name) for name in names]
         classes = tuple(dict.fromkeys(names))
         labels = np.array([classes.index(name) for name in names], dtype=np.int64)
         order = np.argsort(-scores, kind="stable")
@@ -159,13 +160,13 @@ class Detections:
 
 def checked_boxes(boxes: ArrayLike, locate: Callable[[int], str]) -> Floats:
     """``boxes`` as (K, 7). ``locate`` says where a row came from, for the error if it is not a box."""
-    rows = _as_floats(boxes, locate(0))
+    rows = as_floats(boxes, locate(0))
     if rows.size == 0:
         return np.empty((0, 7))
     if rows.ndim != 2 or rows.shape[1] not in (6, 7):
         raise InputError(f"{locate(0)}: expected rows of x y z dx dy dz [yaw], got shape {rows.shape}")
     faults = {
-        "a box must be finite": ~np.isfinite(rows).all(axis=1),
+        "a box must be finite, and not masked": ~np.isfinite(rows).all(axis=1),
         "a box's sizes must be above zero": (rows[:, 3:6] <= 0).any(axis=1),
     }
     for rule, broken in faults.items():
@@ -173,38 +174,3 @@ def checked_boxes(boxes: ArrayLike, locate: Callable[[int], str]) -> Floats:
             row = int(broken.argmax())
             raise InputError(f"{locate(row)}: {rule}, got {rows[row].tolist()}")
     return np.hstack([rows, np.zeros((len(rows), 7 - rows.shape[1]))])
-
-
-def column_meaning(name: str) -> str:
-    return _MEANINGS.get(name.lower(), name.lower())
-
-
-def _columns_by_place(array: Any, source: str) -> _Columns:
-    rows = _as_floats(array, source)
-    if rows.size == 0:
-        rows = np.empty((0, 3))
-    if rows.ndim != 2 or rows.shape[1] < 3:
-        raise InputError(f"{source}: expected one row of x y z for each point, got shape {rows.shape}")
-    if rows.shape[0] <= 6 and rows.shape[1] > 64:
-        raise InputError(f"{source}: shape {rows.shape} has a column for each point; transpose it")
-    return rows[:, :3], rows[:, 3:] if rows.shape[1] == 6 else None, rows[:, 3] if rows.shape[1] == 4 else None
-
-
-def _columns_by_name(table: Any, source: str) -> _Columns:
-    columns = {column_meaning(name): table[name] for name in table} | {name.lower(): table[name] for name in table}
-
-    def stacked(*names: str) -> Floats | None:
-        present = columns.keys() >= set(names)
-        return _as_floats(np.column_stack([columns[name] for name in names]), source) if present else None
-
-    xyz, intensity = stacked("x", "y", "z"), stacked("intensity")
-    if xyz is None:
-        raise InputError(f"{source}: expected columns x, y and z, but it has {', '.join(table)}")
-    return xyz, stacked("red", "green", "blue"), None if intensity is None else intensity[:, 0]
-
-
-def _as_floats(array: ArrayLike, source: str) -> Floats:
-    try:
-        return np.asarray(array).astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{source}: expected an array of numbers: {error}") from error

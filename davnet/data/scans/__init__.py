@@ -3,21 +3,21 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from davnet.data.scans.arrays import read_bin, read_mat, read_npy, read_npz
 from davnet.data.scans.depth import read_depth_frame
 from davnet.data.scans.e57 import read_e57
+from davnet.data.scans.headers import with_header_unit
 from davnet.data.scans.las import read_las
 from davnet.data.scans.limits import check_bytes
 from davnet.data.scans.pcd import read_pcd
 from davnet.data.scans.ply import read_ply
-from davnet.data.scans.text import read_text
+from davnet.data.scans.text import TEXT_SUFFIXES, read_text
 from davnet.errors import InputError
-from davnet.files import reading
-from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit, default_format
-from davnet.scene import PointCloud, Scan, Table
+from davnet.files import as_path, reading
+from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit
+from davnet.scene import PointCloud, Scan, Scene, Table
 
 type _Reader = Callable[[Path, ScanFormat], Table]
 
@@ -31,7 +31,7 @@ READERS: dict[str, _Reader] = {
     ".npz": read_npz,
     ".mat": read_mat,
     ".bin": read_bin,
-    **dict.fromkeys((".xyz", ".xyzrgb", ".xyzn", ".pts", ".asc", ".csv", ".tsv", ".txt"), read_text),
+    **dict.fromkeys(TEXT_SUFFIXES, read_text),
 }
 """The files in a folder that count as scans. A PNG is one only if it is asked for by name."""
 
@@ -39,33 +39,42 @@ READERS: dict[str, _Reader] = {
 def format_of(
     scan: Scan, usual: ScanFormat, *, unit: Unit | None = None, up: Axis | None = None, columns: str | int | None = None
 ) -> ScanFormat:
-    """The format that ``scan``, its labels and its results are in: what is given by name, or else ``usual``."""
-    return default_format(scan, usual).overridden(unit=unit, up=up, columns=columns)
+    """The format that ``scan``, its labels and its results are in.
+
+    What is given by name comes first, then the unit in the file's header, then ``usual``. No point is read.
+    """
+    scan = scan.scan if isinstance(scan, Scene) else scan
+    if isinstance(scan, PointCloud) or callable(scan):
+        usual = STANDARD  # These are in our conventions already.
+    elif unit is None and isinstance(scan, str | os.PathLike):
+        usual = with_header_unit(as_path(scan), usual)
+    return usual.overridden(unit=unit, up=up, columns=columns)
 
 
 def read_points(scan: Scan, scan_format: ScanFormat = STANDARD) -> PointCloud:
-    """The points of a file or an array, in metres with z up. Those that are not finite are dropped.
+    """The points of a file, an array or a scene, in metres with z up.
 
-    ``scan_format`` says what the scan holds.
+    Points that are not finite, and beams with no return, are dropped and counted. ``scan_format`` says what the scan
+    holds; if it was made without a ``unit``, that of the file's header is used.
     """
-    if isinstance(scan, PointCloud) or callable(scan):
-        return scan_format.our_points(scan() if callable(scan) else scan)
+    scan = scan.scan if isinstance(scan, Scene) else scan
+    scan = scan() if callable(scan) else scan
+    if isinstance(scan, PointCloud):
+        return scan_format.our_points(scan)
     if not isinstance(scan, str | os.PathLike):
         return _cloud(scan, "points", scan_format)
-    path = Path(scan)
+    path = as_path(scan)
     suffix = path.suffix.lower()
     with reading(path, f"a {suffix} scan"):
         reader = read_depth_frame if suffix == ".png" else READERS.get(suffix)
         if reader is None:
             raise InputError(f"{path}: scans must be one of {', '.join(READERS)}")
         check_bytes(path.stat().st_size)
+        if "unit" not in scan_format.model_fields_set:
+            scan_format = with_header_unit(path, scan_format)
         return _cloud(reader(path, scan_format), str(path), scan_format)
 
 
-def _cloud(table: Table, source: str, scan_format: ScanFormat) -> PointCloud:
-    names = scan_format.column_names()
-    if names and isinstance(table, np.ndarray | list) and (rows := np.asarray(table)).ndim == 2 and rows.size:
-        if rows.shape[1] != len(names):
-            raise InputError(f"{source}: it has {rows.shape[1]} columns, but --columns names {len(names)}")
-        table = dict(zip(names, rows.T, strict=True))
-    return scan_format.our_points(PointCloud.from_array(table, source))
+def _cloud(table: Any, source: str, scan_format: ScanFormat) -> PointCloud:
+    cloud = PointCloud.from_array(table, source, names=scan_format.column_names(), width=scan_format.column_count())
+    return scan_format.our_points(cloud)

@@ -19,17 +19,22 @@ from davnet.data.fields import (
     split_fields,
     without_units,
 )
+from davnet.data.scans.crs import Units
 from davnet.data.scans.limits import check_claim
 from davnet.errors import InputError
 from davnet.files import BLANK, open_text
 from davnet.scan_format import ScanFormat
-from davnet.scene import Floats, Table, column_meaning
+from davnet.scene import Floats, Table
+from davnet.tables import column_meaning
 
 type _Line = tuple[int, str]
+
+TEXT_SUFFIXES = ".xyz", ".xyzrgb", ".xyzn", ".pts", ".asc", ".csv", ".tsv", ".txt"
 
 _FIRST_ROWS, _BLOCK = 200, 50_000
 _COMMENTS = "#", "//"
 _LONGEST_ROW = 10_000
+_COLUMN_UNIT = re.compile(r"(?<![a-z_])([a-z]+)\s*[_(\[]\s*(m|mm|cm|ft|in)(?![a-z/])")
 _USUAL_COLUMNS = {".pts": ["x", "y", "z", "intensity", "red", "green", "blue"], ".xyzn": ["x", "y", "z", "", "", ""]}
 
 
@@ -85,6 +90,14 @@ def read_text(path: Path, scan_format: ScanFormat) -> Table:
     if rows.shape[1] > 3 and len(rows) > 9 and (np.diff(rows[:, 0]) == 1).all():
         raise ValueError("its first column numbers the rows; name the columns with --columns, as in --columns _,x,y,z")
     return rows
+
+
+def text_units(path: Path) -> Units:
+    """What the names of its columns say, as in ``x [mm]`` or ``elevation_ft``."""
+    with open_text(path, errors="replace") as file:
+        titles = list(itertools.takewhile(lambda line: not _Shape.of(line), itertools.islice(file, _FIRST_ROWS)))
+    units = {column_meaning(name): unit for title in titles for name, unit in _COLUMN_UNIT.findall(title.lower())}
+    return Units(units.get("x"), units.get("z")) if "x" in units else Units()
 
 
 def read_rows(path: Path, file: Iterable[str], rows_before: int, count: int, width: int) -> Floats:

@@ -125,7 +125,7 @@ def test_cut_files_and_false_headers_are_refused_within_a_memory_cap(tmp_path):
         assert "more memory" not in messages[path]
 
 
-@pytest.mark.filterwarnings("ignore:.*(feet|not finite)")
+@pytest.mark.filterwarnings("ignore:.*not finite")
 @pytest.mark.parametrize(
     ("name", "points", "colour", "intensity"),
     [
@@ -148,13 +148,6 @@ def test_other_tools_files_give_the_points_that_they_declare(real_data, name, po
         colour,
         intensity,
     )
-
-
-def test_a_survey_in_feet_says_so_and_is_converted_on_request(real_data):
-    path = real_data / "formats/las/autzen_trim.laz"
-    with pytest.warns(UserWarning, match="--unit ft"):
-        feet = read_points(path).xyz
-    np.testing.assert_allclose(read_points(path, ScanFormat(unit="ft")).xyz, 0.3048 * feet)
 
 
 def test_a_raw_depth_frame_stands_upright_on_its_floor(real_data):

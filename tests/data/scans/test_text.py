@@ -69,7 +69,6 @@ def test_a_file_without_rows_has_no_points(read, content):
         (text(",") + "1,,3,4\n", "row 4"),
         ("A note, and no scan.\n", "row 1: expected x y z"),
         ("5\n" + text(), "promises 5 points"),
-        ("x [mm],y [mm],z [mm],i\n" + text(","), "--unit mm"),
         ("id,a,b,c\n" + text(","), "--columns"),
         ("time px py pz\n" + text(), "--columns"),
         (text(";") + "1,200;2.5;3;4\n", "row 4: .*thousands"),
@@ -79,6 +78,15 @@ def test_a_file_without_rows_has_no_points(read, content):
 def test_a_damaged_or_ambiguous_file_names_the_cause(read, content, cause):
     with pytest.raises(InputError, match=rf"scan\.csv.*{cause}"):
         read(content)
+
+
+def test_units_in_the_names_of_columns_are_used(read):
+    in_mm = "x [mm],y [mm],z [mm],i\n" + text(",")
+    np.testing.assert_allclose(read(in_mm).xyz, NUMBERS[:, :3] / 1000)
+    mixed = read("Easting (m),Northing (m),Elevation (ft),i\n" + text(","))
+    np.testing.assert_allclose(mixed.xyz, NUMBERS[:, :3] * [1, 1, 0.3048])
+    with pytest.raises(InputError, match=r"scan\.csv.*--unit mm"):
+        read(in_mm, unit="m")
 
 
 def test_options_settle_what_a_file_leaves_open(read):
