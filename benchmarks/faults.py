@@ -21,7 +21,7 @@ def unchanged(found):
 
 
 def mixed(xyz, more, rng):
-    return rng.permutation(np.vstack([xyz, more]))
+    return np.insert(xyz, rng.integers(len(xyz), size=len(more)), more, axis=0)
 
 
 def clean(xyz, scale, rng):
@@ -39,7 +39,9 @@ def lower_floor(xyz, scale, rng, share=0.03, drop=0.5):
     """A strip beside the scene, ``drop`` metres lower."""
     low, high = np.percentile(xyz, [2, 98], axis=0)
     level = floor(xyz) - drop
-    strip = rng.uniform([high[0], low[1], level], [high[0] + scale, high[1], level + 0.01], (int(share * len(xyz)), 3))
+    strip = rng.uniform(
+        [high[0], low[1], level], [high[0] + scale, high[1], level + 0.01 * scale], (int(share * len(xyz)), 3)
+    )
     return mixed(xyz, strip, rng), unchanged
 
 

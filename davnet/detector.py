@@ -1,7 +1,6 @@
 """The detector, which joins the components, and its builder."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -15,7 +14,7 @@ from davnet.data.preprocessing import PreprocessingConfig
 from davnet.data.scans import format_of
 from davnet.data.splitting import SplitRecord
 from davnet.devices import choose_device
-from davnet.files import PathLike, reading
+from davnet.files import PathLike, as_path, reading
 from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
 from davnet.heads.dar import Spread
 from davnet.inference.pipeline import detect
@@ -174,7 +173,7 @@ class Detector(nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write config and weights to one safetensors file, for `davnet.load`."""
-        write_model_file(Path(path), self.config, self.state_dict())
+        write_model_file(as_path(path), self.config, self.state_dict())
 
 
 def load(path: PathLike, device: str | torch.device = "cpu") -> Detector:
@@ -182,10 +181,11 @@ def load(path: PathLike, device: str | torch.device = "cpu") -> Detector:
 
     ``device`` is ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for a GPU if there is one.
     """
-    config, weights = read_model_file(Path(path), DetectorConfig)
-    with reading(Path(path), "the detector that its config describes"):
+    path = as_path(path)
+    config, weights = read_model_file(path, DetectorConfig)
+    with reading(path, "the detector that its config describes"):
         with SizeLimit(weights), torch.random.fork_rng(devices=[]):
-            detector = config.build()
+            detector = config.build().float()
         detector.load_state_dict(weights)
     return detector.to(choose_device(device)).eval()
 

@@ -18,11 +18,14 @@ from davnet.files import atomic_write, reading
 
 FORMAT_VERSION = 2
 
+_OTHER_FORMATS = (".ckpt", ".json", ".npy", ".npz", ".onnx", ".pkl", ".pt", ".pt2", ".pth", ".tar", ".yaml")
 _USUAL_INTENSITY = 0.25
 """From 0 to 1: about that of a road in a LiDAR scan."""
 
 
 def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{path}: a model is saved as .safetensors, and {path.suffix} names another format")
     # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
     check_finite(path, tensors)

@@ -1,3 +1,5 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -159,3 +161,23 @@ def test_predicting_during_training_changes_no_mode_and_no_statistic(detector, s
     assert [module.training for module in detector.modules()] == modes
     assert_close(dict(detector.state_dict()), state, rtol=0, atol=0)
     assert np.array_equal(found.boxes, detector.eval().predict(scan).boxes)
+
+
+def test_a_thread_that_ends_its_prediction_does_not_put_another_in_training_mode(detector, scan):
+    state = {name: tensor.clone() for name, tensor in detector.state_dict().items()}
+    first_is_in, second_is_in, first_is_done = (threading.Event() for _ in range(3))
+
+    def take_turns(*_):
+        entered, awaited = (second_is_in, first_is_done) if first_is_in.is_set() else (first_is_in, second_is_in)
+        entered.set()
+        assert awaited.wait(60)
+
+    detector.backbone.register_forward_pre_hook(take_turns)
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(detector.predict, scan)
+        assert first_is_in.wait(60)
+        second = threads.submit(detector.predict, scan)
+        expected = first.result()
+        first_is_done.set()
+        assert np.array_equal(second.result().boxes, expected.boxes)
+    assert_close(dict(detector.state_dict()), state, rtol=0, atol=0)

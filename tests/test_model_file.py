@@ -5,6 +5,7 @@ import torch
 
 import davnet
 from davnet import InputError
+from davnet.data.preprocessing import MEASURED
 from davnet.inference.postprocessing import VOTENET_PROTOCOL
 from davnet.model_file import FORMAT_VERSION, read_model_file, write_model_file
 from tests.tiny import TASK, tiny_model
@@ -87,3 +88,57 @@ def test_a_component_that_is_not_imported_is_named_with_the_cure(path):
     write_with_metadata(path, config=tiny_model().model_dump_json().replace("PointNet2Config", "their.Backbone"))
     with pytest.raises(InputError, match=r"'their\.Backbone'.*--plugin"):
         davnet.load(path)
+
+
+def test_weights_that_are_not_finite_are_neither_saved_nor_loaded(path):
+    detector = tiny_model().build()
+    next(detector.parameters()).data[0] = torch.nan
+    with pytest.raises(InputError, match="not finite"):
+        detector.save(path)
+    assert not path.exists()
+    metadata = {"davnet_format": "1", "config": detector.config.model_dump_json()}
+    safetensors.torch.save_file(detector.state_dict(), path, metadata)
+    with pytest.raises(
+        InputError, match=r"model\.safetensors: 1 of its tensors are not finite, starting with backbone"
+    ):
+        davnet.load(path)
+
+
+def test_layers_far_wider_than_the_weights_are_refused_before_they_are_filled(path):
+    write_with_metadata(path, config=tiny_model().replace({"voting.widths": (25_000, 25_000)}).model_dump_json())
+    with pytest.raises(InputError, match="far larger than the weights"):
+        davnet.load(path)
+
+
+def test_a_lidar_model_of_format_1_predicts_without_intensity(path, rooms):
+    config = tiny_model().replace({"preprocessing.height": False, "preprocessing.intensity": True})
+    write_with_metadata(
+        path, davnet_format="1", config=config.model_dump_json(exclude={"preprocessing": set(MEASURED)})
+    )
+    assert len(davnet.load(path).predict(rooms[0].scan.xyz)) > 0
+
+
+def test_a_suffix_of_another_format_is_refused(tmp_path):
+    for write in (davnet.Detector.save, davnet.export):
+        with pytest.raises(InputError, match=r"model\.onnx: .* is saved as"):
+            write(tiny_model().build(), tmp_path / "model.onnx")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_path_may_start_with_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tiny_model().build().save("~/runs/model.safetensors")
+    assert (tmp_path / "runs/model.safetensors").exists()
+    assert davnet.load("~/runs/model.safetensors").config == tiny_model()
+
+
+def test_loading_and_predicting_neither_use_nor_change_global_state(path, rooms):
+    tiny_model().build().save(path)
+    expected, random_state = davnet.load(path).predict(rooms[0].scan), torch.get_rng_state()
+    torch.set_default_dtype(torch.float64)
+    try:
+        found = davnet.load(path).predict(rooms[0].scan)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_allclose(found.boxes, expected.boxes, atol=1e-5)
+    assert torch.equal(torch.get_rng_state(), random_state)

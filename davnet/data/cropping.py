@@ -5,13 +5,18 @@ import numpy as np
 from davnet.scene import Floats, Integers, PointCloud, Scene
 
 
-def width_of(xyz: Floats) -> float:
-    """The longer side of what the scan covers, seen from above, leaving out stray points."""
+def extents_of(xyz: Floats) -> Floats:
+    """The size of what the scan covers along each axis, leaving out stray points."""
     if len(xyz) == 0:
-        return 0.0
-    sides = np.sort(xyz[:: 1 + len(xyz) // 2000, :2], axis=0)
+        return np.zeros(xyz.shape[1])
+    sides = np.sort(xyz[:: 1 + len(xyz) // 2000], axis=0)
     stray = len(sides) // 50
-    return float((sides[-1 - stray] - sides[stray]).max())
+    return np.asarray(sides[-1 - stray] - sides[stray])
+
+
+def width_of(xyz: Floats) -> float:
+    """The longer side of what the scan covers, seen from above."""
+    return float(extents_of(xyz[:, :2]).max())
 
 
 def random_square(scene: Scene, cloud: PointCloud, width: float, rng: np.random.Generator) -> tuple[Scene, PointCloud]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from davnet.config import Config, Range
@@ -21,7 +21,7 @@ FLOOR_PERCENTILE = 0.99
 ORIGIN_STEP = 256
 """In units of the task's scale. Scans move by multiples of this, so those near the origin stay where they are."""
 
-MEASURED = ("missing_intensity", "storeys", "upright", "view")
+MEASURED = ("missing_intensity", "storeys", "upright", "view", "aspect")
 """The fields that training fills in where they are None."""
 
 _FULL_SCALES = (1, 255, 65535)
@@ -61,6 +61,7 @@ class Preprocessing:
     storeys: bool | None = None
     upright: bool | None = None
     view: float | None = None
+    aspect: float | None = None
     scale: float = 1.0
     tile_margin: float = 1.0
     """How far, in metres, a tile reaches past the area in which it reports objects."""
@@ -90,7 +91,7 @@ class Preprocessing:
         cloud = read_points(scan)
         indices = self._draw(cloud.xyz, rng)
         if len(indices) == 0:
-            return Sample(torch.zeros(self.points, 3 + self.channels), np.zeros(3), indices)
+            return Sample(torch.zeros(self.points, 3 + self.channels, dtype=torch.float32), np.zeros(3), indices)
         indices = np.resize(indices, self.points)
         xyz = cloud.xyz.take(indices, axis=0)
         step = ORIGIN_STEP * self.scale
@@ -157,6 +158,8 @@ class PreprocessingConfig(Config):
     ``storeys``."""
     view: float | None = None
     """The direction, in radians from +x, that all training scans looked in. Other scans are turned to face it."""
+    aspect: NonNegativeFloat | None = None
+    """Height over the shorter side, in the tallest training scans. A taller scan may have another up axis."""
 
     def build(self, task: Task) -> Preprocessing:
         margin = 0.6 * max(math.hypot(*each.size[:2]) for each in task.classes)

@@ -23,9 +23,10 @@ _MOST_UNDERNEATH = 0.2
 """The share of a storey's points that may be reflections."""
 _SPARSE = 2.0
 """Reflections lie at least this many times as far apart as the points of real surfaces."""
-_LOWEST_STOREY = 1.5
+_LOWEST_STOREY, _THICKEST_SLAB = 1.5, 0.5
 _SURVEYED_POINTS = 4000
 _FEWEST_POINTS = 200
+_CELLS_A_ROW = 2**32
 
 
 def without_strays(cloud: PointCloud, scale: float) -> PointCloud:
@@ -67,21 +68,27 @@ def find_storeys(xyz: Floats, scale: float, largest_object: float) -> list[Integ
 def _storey_starts(some: Floats) -> list[float]:
     """The heights that divide whole storeys: where points set in over a wide gap, or suddenly over a room."""
     z, starts = some[:, 2], list[float]()
-    fewest, end = int(_LEAST_SHARE * len(z)), len(z)
+    fewest, begin = int(_LEAST_SHARE * len(z)), 0
     levels = z[2 * fewest : -2 * fewest : 4]
-    sudden = _density(z, levels, 0, 2) > 8 * _density(z, levels, -4, -1)
-    # One level for each onset, from the top down.
-    onsets = levels[sudden]
-    for level in onsets[np.diff(onsets, prepend=-np.inf) > 2 * _LAYER][::-1]:
+    sudden = levels[_density(z, levels, 0, 2) > 8 * _density(z, levels, -4, -1)]
+    onsets = sudden[np.diff(sudden, prepend=-np.inf) > 2 * _LAYER]
+    for level, following in itertools.pairwise([*onsets.tolist(), np.inf]):
         first = int(np.searchsorted(z, level - _LAYER))
-        below, above = some[:first], some[first:end]
-        if len(above) < 2 * fewest or not (_has_objects(below[:, 2]) and _has_objects(above[:, 2])):
+        below, above = some[begin:first], some[first:]
+        # A ceiling has walls right under it, and a floor of about its own size just over it.
+        is_ceiling = (
+            level - z[max(0, first - 1)] < 3 * _LAYER
+            and following - level < _THICKEST_SLAB
+            and 2 * _density(z, following, -1, 3) > _density(z, level, -1, 3)
+        )
+        if is_ceiling or len(below) < fewest or not (_has_objects(below[:, 2]) and _has_objects(above[:, 2])):
             continue
-        over_gap = level - z[first - 1] > 10 * _LAYER and len(below) > len(above) / 3
-        if over_gap or (level - z[fewest] > _LOWEST_STOREY and _covers(above, below) and _covers(below, above)):
+        over_gap = level - z[first - 1] > 10 * _LAYER and len(below) > _MOST_UNDERNEATH * len(z)
+        is_high = level - below[len(below) // 10, 2] > _LOWEST_STOREY
+        if over_gap or (is_high and len(below) > 2 * fewest and _covers(above, below) and _covers(below, above)):
             starts.append(level - _LAYER)
-            end = first
-    return starts[::-1]
+            begin = first
+    return starts
 
 
 def _raised_floor(storey: Floats, largest: float) -> float | None:
@@ -94,9 +101,12 @@ def _raised_floor(storey: Floats, largest: float) -> float | None:
     first, last = np.searchsorted(z, [level - _LAYER, level + _LAYER])
     if last - first < 0.15 * len(z) or not _has_objects(z[first:]):
         return None
-    counts = np.unique(_columns(storey[first:last], largest / 4), return_counts=True)[1]
+    # Many objects of one height add up to a large area too, but none of its cells is far from an edge.
+    cells = np.unique(_columns(storey[first:last], largest / 4))
+    steps = np.outer([-2, -1, 1, 2], [1, _CELLS_A_ROW]).ravel()
+    inner_cells = np.isin(cells[:, None] + steps, cells).all(axis=1).sum()
     is_ceiling = len(z) - last < 0.1 * first
-    return level - 2 * _LAYER if (counts >= 2).sum() > 3 * 4**2 and not is_ceiling else None
+    return level - 2 * _LAYER if inner_cells > 12 and not is_ceiling else None
 
 
 def _split_level(xyz: Floats, raised: float) -> list[NDArray[np.bool_]]:
@@ -120,7 +130,10 @@ def _underside(storey: Floats) -> float:
     # A gap with little under it, or with a bare floor that the rest does not stand on.
     for last in np.flatnonzero(np.diff(z[: int(0.9 * len(z))]) > 3 * _LAYER).tolist():
         below, above = storey[: last + 1], storey[last + 1 :]
-        if len(below) < _MOST_UNDERNEATH * len(z) or not (_has_objects(below[:, 2]) or _covers(below, above)):
+        is_bare = not _has_objects(below[:, 2])
+        outweighs = len(below) > max(2 * _LEAST_SHARE * len(z), 3 * _density(z, z[last + 1], 0, 3))
+        is_floor = is_bare and outweighs and _covers(below, above)
+        if not is_floor and (is_bare or len(below) < _MOST_UNDERNEATH * len(z)):
             cuts.append(z[last + 1])
 
     # Reflections have no gap above them, but they are sparse, or the floor is a sudden step up from them.
@@ -161,4 +174,4 @@ def _covers(these: Floats, those: Floats) -> bool:
 def _columns(xyz: Floats, width: float) -> Integers:
     """A number for each point's square, as seen from above."""
     cells = np.floor(xyz[:, :2] / width).clip(-(2**30), 2**30).astype(np.int64)
-    return cells[:, 0] * 2**32 + cells[:, 1]
+    return cells[:, 0] * _CELLS_A_ROW + cells[:, 1]

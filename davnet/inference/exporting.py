@@ -4,7 +4,6 @@ import copy
 import itertools
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from davnet.boxes import rotate
 from davnet.data import read_points
 from davnet.data.preprocessing import Preprocessing
 from davnet.errors import InputError
-from davnet.files import PathLike, atomic_write, reading
+from davnet.files import PathLike, as_path, atomic_write, reading
 from davnet.inference.candidates import Candidates
 from davnet.inference.plausibility import check_size
 from davnet.inference.pose import Pose, find_pose, restore_boxes, restore_uncertainty
@@ -29,6 +28,9 @@ if TYPE_CHECKING:
 
 def export(detector: "Detector", path: PathLike) -> None:
     """Write a program for the CPU that gives what `Detector.predict` does. `load_program` reads it."""
+    path = as_path(path)
+    if path.suffix.lower() not in (".pt2", ".pt", ""):
+        raise InputError(f"{path}: an exported program is saved as .pt2, and in no other format")
     if not detector.backbone.static_shapes:
         raise InputError("model.backbone has shapes that change with each scan, so it cannot be exported")
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
@@ -37,7 +39,7 @@ def export(detector: "Detector", path: PathLike) -> None:
         program = torch.export.export(module, (torch.zeros(100, 6, dtype=torch.float64),), dynamic_shapes=[sizes])
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # They hold this machine's paths.
-    with atomic_write(Path(path)) as file:
+    with atomic_write(path) as file:
         torch.export.save(program, file)
 
 
@@ -46,7 +48,8 @@ def load_program(path: PathLike) -> nn.Module:
 
     Unlike a model file, a program can run code as it loads, so it must come from someone you trust.
     """
-    with reading(Path(path), "an exported program"), Path(path).open("rb") as file:
+    path = as_path(path)
+    with reading(path, "an exported program"), path.open("rb") as file:
         return torch.export.load(file).module()
 
 

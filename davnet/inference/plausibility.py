@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from davnet.data.cropping import in_square, width_of
+from davnet.data.cropping import extents_of, in_square, width_of
 from davnet.data.preprocessing import Preprocessing
 from davnet.errors import InputError
 from davnet.inference.pipeline import detect, evidence
-from davnet.inference.preparing import prepare
+from davnet.inference.preparing import TILE_BEYOND, prepare
 from davnet.inference.tiling import MOST_TILES, square_keys
 from davnet.scan_format import METRES, UNIT_NAMES, Axis, ScanFormat, Unit
 from davnet.scene import Floats, PointCloud
@@ -27,7 +27,9 @@ _USUAL_WIDTH = 10
 _USABLE_POINTS = 32
 """If a training scene's worth of a scan holds fewer, nothing can be found in it."""
 _FEWEST_POINTS = 100
-_CONVINCING, _LEAST_EVIDENCE = 2.0, 0.05
+_CLEARLY_BETTER = 1.25
+_CONVINCING = 0.12
+"""The `evidence` of three boxes that score 0.35. Less may come from a scan with no objects."""
 
 
 def check_reading(
@@ -38,24 +40,34 @@ def check_reading(
     if len(cloud) < _FEWEST_POINTS:
         return
     some = cloud.xyz[:: 1 + len(cloud) // 500]
-    extents = _extents(some)
-    rivals = [] if unit_stated else [{"unit": each} for each in _likely_units(extents, detector, scan_format.unit)]
-    rivals += [] if up_stated else [{"up": each} for each in _likely_axes(some, extents, scan_format)]
-    if not rivals:
+    extents = extents_of(some)
+    units = [] if unit_stated else _likely_units(extents, detector, scan_format.unit)
+    axes = [] if up_stated else _likely_axes(some, extents, detector.preprocessing.aspect or 0)
+    if not (units or axes):
         return
-    to_file = np.linalg.inv(scan_format.box_matrix[:3, :3])
-    as_read = _evidence(detector, cloud)
-    scores = [
-        _evidence(detector, replace(cloud, xyz=cloud.xyz @ (scan_format.replace(each).box_matrix[:3, :3] @ to_file).T))
-        for each in rivals
-    ]
-    if max(scores) > max(_CONVINCING * as_read, _LEAST_EVIDENCE):
-        ((option, value),) = rivals[int(np.argmax(scores))].items()
-        guess = f"be in {UNIT_NAMES[value]}" if option == "unit" else f"have {value} up"
+
+    as_read, points_a_pass = _evidence(detector, cloud)
+    supply = points_a_pass / min(len(cloud) / 2, detector.preprocessing.points)
+    bar = max(_CLEARLY_BETTER * as_read, _CONVINCING)
+    rivals: dict[tuple[str, str], float] = {}
+    for unit in units:
+        rescaled = replace(cloud, xyz=cloud.xyz * (METRES[unit] / METRES[scan_format.unit]))
+        # Tiles with fewer points than the model draws, which this unit joins into one scene, need less proof.
+        likely = supply < 1 and width_of(rescaled.xyz) <= TILE_BEYOND * _usual_width(detector.preprocessing)
+        least = supply * max(0.7 * as_read, _CONVINCING / 4) if likely else bar
+        rivals["unit", unit] = _evidence(detector, rescaled)[0] / least
+    for up in axes:
+        turned = ScanFormat(up=up).our_points(cloud)
+        heights = turned.xyz[:: 1 + len(cloud) // 500, 2]
+        bottom_heavy = heights.mean() > np.median(heights)  # As scenes with a floor are.
+        named = _axis_name(ScanFormat(up=up).rotation[2] @ scan_format.rotation)
+        rivals["up", named] = _evidence(detector, turned)[0] * (1.1 if bottom_heavy else 0.85) / bar
+    option, value = max(rivals, key=rivals.__getitem__)
+    if rivals[option, value] > 1:
         raise InputError(
-            f"{cloud.source}: it seems to {guess}: read so, it is far more like the scans that the model learned from. "
-            f"Pass --{option} {value} ({option}={value!r} in Python), or --{option} {getattr(scan_format, option)} "
-            "to read it as it is."
+            f"{cloud.source}: its {'unit' if option == 'unit' else 'up axis'} seems to be {value}, since it is then "
+            f"far more like the scans that the model learned from. Pass --{option} {value} ({option}={value!r} in "
+            f"Python), or --{option} {getattr(scan_format, option)} to read it as it is."
         )
 
 
@@ -80,12 +92,6 @@ def check_size(cloud: PointCloud, preprocessing: Preprocessing, unit: Unit = "m"
     )
 
 
-def _extents(xyz: Floats) -> Floats:
-    """(3,), without the outermost points."""
-    ordered, skipped = np.sort(xyz, axis=0), len(xyz) // 50
-    return np.asarray(ordered[-1 - skipped] - ordered[skipped])
-
-
 def _likely_units(extents: Floats, detector: "Detector", unit: Unit) -> list[Unit]:
     width, height = extents[:2].max() / _usual_width(detector.preprocessing), extents[2]
     tallest = max(each.size[2] for each in detector.config.task.classes)
@@ -99,20 +105,25 @@ def _likely_units(extents: Floats, detector: "Detector", unit: Unit) -> list[Uni
     ]
 
 
-def _likely_axes(xyz: Floats, extents: Floats, scan_format: ScanFormat) -> list[Axis]:
+def _likely_axes(xyz: Floats, extents: Floats, usual_aspect: float) -> list[Axis]:
     """Scenes are wider than tall, and sensors seldom look straight up or down."""
     view = (xyz / np.linalg.norm(xyz, axis=1, keepdims=True).clip(min=1e-12)).mean(axis=0)
     looks_sideways, looks_along_z = math.hypot(*view[:2]) > 0.7, abs(view[2]) > 0.75
-    thin = extents[:2] * (0.7 if looks_along_z else 3 if looks_sideways else 1.3) < extents[2]
-    names = ["xyz"[np.abs(row).argmax()] for row in scan_format.rotation[:2][thin]]
-    return [sign + name for name in names for sign in ("", "-")]
+    least_aspect = max(usual_aspect, 0.7 if looks_along_z else 3 if looks_sideways else 1.3)
+    axes: list[list[Axis]] = [["x", "-x"], ["y", "-y"]]
+    return [up for i in range(2) if extents[2] > least_aspect * extents[i] for up in axes[i]]
 
 
-def _evidence(detector: "Detector", cloud: PointCloud) -> float:
-    """Of the whole scan, or of the best of a few squares of a wide one."""
+def _axis_name(direction: Floats) -> str:
+    axis = int(np.abs(direction).argmax())
+    return ("-" if direction[axis] < 0 else "") + "xyz"[axis]
+
+
+def _evidence(detector: "Detector", cloud: PointCloud) -> tuple[float, int]:
+    """Of the whole scan, or of the best of a few squares of a wide one. Also how many points one holds."""
     width, parts = _usual_width(detector.preprocessing), [cloud]
-    if width_of(cloud.xyz) > 1.5 * width:
+    if width_of(cloud.xyz) > TILE_BEYOND * width:
         middles = cloud.xyz[np.random.default_rng(0).integers(len(cloud), size=3), :2]
         parts = [cloud.subset(in_square(cloud.xyz, middle, width / 2)) for middle in middles]
     results = detect(detector, [prepare(part, detector.preprocessing, tile=False) for part in parts])
-    return max(evidence(each.found) for each in results)
+    return max(evidence(each.found) for each in results), int(np.median([len(part) for part in parts]))

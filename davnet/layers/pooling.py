@@ -29,7 +29,8 @@ class BallPooling(nn.Module):
         """(B, M, out_channels) for ``centres`` (B, M, 3), from ``xyz`` (B, N, 3) and ``features`` (B, N, C)."""
         indices = ops.ball_query(xyz.detach(), centres.detach(), self.radius, self.neighbours)
         indices = torch.where(indices < 0, indices[..., :1], indices)
-        offsets = (ops.group(xyz, indices) - centres[:, :, None]) * ((indices[..., :1, None] >= 0) / self.unit)
+        per_metre = (indices[..., :1, None] >= 0).to(xyz.dtype) / self.unit  # 0 for an empty ball.
+        offsets = (ops.group(xyz, indices) - centres[:, :, None]) * per_metre
         layers = cast(Sequence[DenseLayer], self.mlp)
         weights, norms = [layer.linear.weight for layer in layers], [layer.norm for layer in layers]
         return pool_groups(features, indices, offsets, weights, norms)

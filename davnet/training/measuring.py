@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from davnet.data.cropping import extents_of
 from davnet.data.geometry import inside, rotation
 from davnet.data.preprocessing import Preprocessing, floor_of
 from davnet.data.scans import read_points
@@ -38,6 +39,7 @@ def measured_preprocessing(recipe: Recipe, scenes: Sequence[Scene], intensity_op
         "storeys": _storeys_keep_objects(with_storeys, clouds, [scene.boxes for scene in some]),
         "upright": bool(np.mean([_can_be_levelled(cloud.xyz) for cloud in clouds]) >= 1 - 2 * _EXCEPTIONS),
         "view": _common_view(clouds) if faces_one_way else None,
+        "aspect": float(np.percentile([_aspect(cloud.xyz) for cloud in clouds], 90)),
         "missing_intensity": _typical_intensity(clouds, *intensity_range) if intensity_optional else None,
     }
     return {name: value for name, value in found.items() if getattr(inputs, name) is None} | {
@@ -63,10 +65,15 @@ def _storeys_keep_objects(preprocessing: Preprocessing, clouds: list[PointCloud]
 
 
 def _can_be_levelled(xyz: Floats) -> bool:
-    """Whether the scan, once tilted, is set back as it was. Not if it leans, or shows too few surfaces, as radar does."""
+    """Whether the scan, once tilted, is set back as it was. Not if it leans, or shows too few surfaces."""
     tilt = rotation([math.radians(15), math.radians(15), 0], "xy")
     level = levelling(xyz @ tilt.T)
     return level is not None and (level @ tilt)[2, 2] > math.cos(LEAST_LEAN)
+
+
+def _aspect(xyz: Floats) -> float:
+    extents = extents_of(xyz)
+    return float(extents[2] / max(extents[:2].min(), 1e-9))
 
 
 def _common_view(clouds: list[PointCloud]) -> float | None:

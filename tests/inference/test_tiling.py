@@ -1,16 +1,13 @@
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import davnet
 from davnet import InputError, PointCloud, Scene
 from davnet.data.cropping import random_square
 from davnet.evaluation import detect_scenes
 from davnet.inference.tiling import tiles
-from tests.tiny import tiny_model
 
 SPACING = 2.35
 """Of the crates, in metres. It is out of step with the tiles, so they meet the seams at every offset."""
@@ -22,32 +19,6 @@ def hall(points, width=60, corner=(0, 0, 0)):
     centres = np.stack(np.meshgrid(side, side, [0.5]), axis=-1).reshape(-1, 3)
     crates = centres[rng.integers(len(centres), size=points // 2)] + rng.uniform(-0.3, 0.3, (points // 2, 3))
     return np.vstack([crates, rng.random((points // 2, 3)) * [width, width, 0]]) + corner, centres + corner
-
-
-@pytest.fixture
-def crate_finder():
-    """Puts a box around what it sees of each crate, so that a crate which a tile cuts gets a wrong one."""
-    detector = (
-        tiny_model().replace({"preprocessing.scene_width": 6, "preprocessing.points": 2048, "refiner": None}).build()
-    )
-
-    def decode(output):
-        xyz, found = output.points.xyz[0], output.proposals
-        raised = xyz[xyz[:, 2] > xyz[:, 2].min() + 0.1]
-        boxes, confidence = torch.zeros_like(found.boxes), torch.zeros_like(found.confidence)
-        for row in range(32):
-            if len(raised):
-                own = (raised - raised[0]).abs().amax(dim=1) < 0.7
-                low, high = raised[own].aminmax(dim=0)
-                boxes[0, row, :6], confidence[0, row], raised = (
-                    torch.cat([(low + high) / 2, high - low]),
-                    0.9,
-                    raised[~own],
-                )
-        return replace(found, boxes=boxes, confidence=confidence)
-
-    detector.decode = decode
-    return detector
 
 
 def test_each_object_in_a_large_hall_is_found_once_in_bounded_memory(crate_finder):

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import davnet
+from benchmarks import faults
+from davnet.data.preprocessing import floor_of
+from davnet.data.storeys import find_storeys
+
+
+def floor_errors(scans, scale, largest, fault):
+    """For each scan, how far the floor of its fullest storey moves, in units of ``scale``."""
+    errors = []
+    for i, clean in enumerate(scans):
+        xyz, _ = faults.FAULTS[fault](clean, scale, np.random.default_rng(i))
+        rows = max(find_storeys(xyz, scale, largest), key=len, default=slice(None))
+        errors.append(abs(floor_of(xyz[rows]) - floor_of(clean)) / scale)
+    return np.array(errors)
+
+
+UNDERNEATH = ["clean", "2% reflected under the floor", "3% on a floor 0.5 m lower", "30% on a floor 0.75 m lower"]
+
+
+@pytest.mark.parametrize("fault", UNDERNEATH)
+@pytest.mark.parametrize("factor", [1 / 16, 1])
+def test_the_floor_of_simulated_rooms_is_found_at_any_scale(rooms, fault, factor):
+    assert floor_errors([factor * room.scan.xyz for room in rooms], factor, 2 * factor, fault).max() < 0.1
+
+
+@pytest.mark.parametrize("fault", UNDERNEATH)
+@pytest.mark.parametrize("name", ["tabletop", "nyu-rooms"])
+def test_the_floor_of_real_scans_is_found(real_data, name, fault):
+    scenes = davnet.data.read_dataset(real_data / name)
+    task = davnet.data.derive_task(scenes)
+    scans = [davnet.data.read_points(scene.scan).xyz for scene in scenes[:45]]
+    errors = floor_errors(scans, task.scale, max(max(each.size) for each in task.classes), fault)
+    assert (errors < 0.15).mean() > 0.9
+
+
+def test_a_table_and_the_floor_beside_it_each_keep_their_objects():
+    rng = np.random.default_rng(0)
+
+    def block(low, high, count):
+        return rng.uniform(low, high, (count, 3))
+
+    upper = np.vstack([block([0, 0, 0.75], [1, 1, 0.752], 6000), block([0.4, 0.4, 0.75], [0.5, 0.5, 0.9], 1000)])
+    lower = np.vstack([block([1, 0, 0], [2, 1, 0.002], 3000), block([1.5, 0.4, 0], [1.6, 0.5, 0.15], 500)])
+    leg = block([0, 0, 0], [0.03, 0.03, 0.7], 500)
+    storeys = find_storeys(np.vstack([upper, lower, leg]), 0.15, 0.15)
+    assert sorted((rows.min(), rows.max()) for rows in storeys) == [(0, 6999), (7000, 10_999)]
+
+
+def test_a_bed_and_a_ceiling_are_not_floors():
+    rng = np.random.default_rng(0)
+    parts = [([0, 0, 0], [5, 5, 0], 1000), ([1, 1, 0.5], [3, 2.6, 0.5], 4000), ([0, 0, 2.5], [5, 5, 2.5], 5000)]
+    parts.append(([0, 0, 0], [5, 0, 2.5], 2000))
+    assert find_storeys(np.vstack([rng.uniform(low, high, (count, 3)) for low, high, count in parts]), 1, 2) == []
