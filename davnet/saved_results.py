@@ -1,15 +1,17 @@
-"""A data set's detections as a folder, with one ``ID.txt`` for each scene."""
+"""A data set's detections as a folder, with one file for each scene."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from davnet.data import read_detections, write_detections
+from davnet.data.formatted import FormattedScan
 from davnet.data.kitti import KittiObjects, KittiScene
 from davnet.data.kitti.objects import is_result_file, is_row
 from davnet.data.labels import SUFFIXES
 from davnet.data.listing import files_by_id
 from davnet.errors import InputError
-from davnet.files import read_json, read_lines, write_json
+from davnet.files import as_path, read_json, read_lines, write_json
 from davnet.metrics import Scores, indoor_scores, kitti_scores
 from davnet.metrics.kitti import kitti_frames
 from davnet.scan_format import STANDARD, ScanFormat
@@ -21,12 +23,22 @@ _SCENES = ".scenes"
 def save_results(
     folder: Path, scenes: Sequence[Scene], detections: Sequence[Detections], scan_format: ScanFormat = STANDARD
 ) -> None:
-    """In KITTI's format for its frames, and as our rows otherwise."""
+    """As ``ID.txt``: in KITTI's format for its frames, and our rows otherwise. Boxes that lean need ``ID.json``.
+
+    No file is ever replaced.
+    """
+    folder = as_path(folder)
+    if shared := [name for name, count in Counter(scene.id for scene in scenes).items() if count > 1]:
+        raise InputError(f"several scenes have the id {shared[0]!r}, so their results would replace each other")
+    for scene in scenes:
+        if taken := [path for end in SUFFIXES if (path := folder / f"{scene.id}{end}").exists()]:
+            raise InputError(f"{taken[0]} exists, and would be replaced; save the results in a new folder")
     for scene, found in zip(scenes, detections, strict=True):
         if isinstance(scene, KittiScene):
             scene.camera.results(found).write(folder / f"{scene.id}.txt")
         else:
-            write_detections(folder / f"{scene.id}.txt", scan_format.their_detections(found))
+            suffix = ".txt" if found.tilt is None else ".json"
+            write_detections(folder / f"{scene.id}{suffix}", _format_of(scene, scan_format).their_detections(found))
 
 
 def list_scenes(folder: Path, scenes: Sequence[Scene]) -> None:
@@ -42,6 +54,7 @@ def saved_scenes(folder: Path, scenes: Sequence[Scene]) -> list[Scene]:
 
 def score_results(folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Scores:
     """No scan is read. KITTI's frames may have files of either format."""
+    folder = as_path(folder)
     files = files_by_id(folder, SUFFIXES)
     if missing := [scene.id for scene in scenes if scene.id not in files]:
         raise InputError(
@@ -65,4 +78,9 @@ def read_results(path: Path, scene: Scene, scan_format: ScanFormat) -> Detection
         return scene.camera.detections(KittiObjects.from_file(path, scored=True))
     if any(is_row(line) for _, line in read_lines(path)[-1:]):
         raise InputError(f"{path}: KITTI's rows need their frame's camera, so give the data set's folder, not a scan")
-    return scan_format.our_detections(read_detections(path))
+    return _format_of(scene, scan_format).our_detections(read_detections(path))
+
+
+def _format_of(scene: Scene, usual: ScanFormat) -> ScanFormat:
+    """Results are in the unit of their scan, which its header may have given."""
+    return scene.scan.scan_format if isinstance(scene.scan, FormattedScan) else usual

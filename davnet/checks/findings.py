@@ -9,8 +9,12 @@ from rich.text import Text
 
 from davnet.checks.fit import Fit, fits, likely_mistake
 from davnet.checks.frames import frame_notes, misplacement
+from davnet.checks.yaws import lie_across, lost_yaws, share_one_yaw
 from davnet.data import read_points
-from davnet.data.statistics import class_names
+from davnet.data.listing import readable
+from davnet.data.origin import first_few
+from davnet.data.statistics import FURNITURE_SIDE, class_names, typical_side
+from davnet.data.storeys import without_strays
 from davnet.errors import InputError
 from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Floats, Integers, Scene
@@ -53,7 +57,7 @@ class Findings:
             table.add_row(Text(name), str(facts.boxes), size, *map(str, facts.points), str(facts.empty))
         yield table
         for kind, style, messages in (("note", "yellow", self.notes), ("fault", "red", self.faults)):
-            yield from (Text.assemble((f"{kind}: ", style), message) for message in messages[:_MOST_LISTED])
+            yield from (Text.assemble((f"{kind}: ", style), _printable(each)) for each in messages[:_MOST_LISTED])
             if len(messages) > _MOST_LISTED:
                 yield Text(f"... and {len(messages) - _MOST_LISTED} more {kind}s")
 
@@ -62,22 +66,34 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     """``scan_format`` is what the scenes were read with, and only shapes the advice."""
     read: list[Scene] = []
     points, faults, measured, misplaced = [], [], list[Fit](), []
+    dropped, strays, across = list[tuple[str, int]](), list[tuple[str, int]](), list[bool]()
+    scale = typical_side(scenes) / FURNITURE_SIDE if any(scene.names for scene in scenes) else 1.0
+    unturned = share_one_yaw(scenes)
     for scene in scenes:
         try:
-            xyz = read_points(scene.scan).xyz
+            cloud = read_points(scene.scan)
         except InputError as error:
             faults.append(str(error))
             continue
+        xyz = without_strays(cloud, scale).xyz
+        dropped.append((scene.id, cloud.dropped))
+        strays.append((scene.id, len(cloud) - len(xyz)))
         own = list(fits(xyz, scene.boxes))
+        if unturned:
+            across += lie_across(xyz, scene.boxes)
         if len(xyz) and own and not any(fit.points for fit in own):
             misplaced.append(misplacement(xyz, scene.boxes))
         read.append(scene)
-        points.append(len(xyz))
+        points.append(len(cloud))
         measured += own
 
     boxes = np.vstack([np.empty((0, 7)), *(scene.boxes for scene in read)])
     held = np.array([fit.points for fit in measured], dtype=np.int64)
     notes = [*_empty_boxes(read, held), *frame_notes(read, scan_format)]
+    notes += _left_out(strays, "stray points far above or below the rest")
+    notes += _left_out(dropped, "rows with no return, or that are not finite")
+    for slip in lost_yaws(across):
+        (faults if slip.is_fault else notes).append(slip.message)
     if bare := sum(not scene.names for scene in read):
         notes.append(f"{bare} of {len(read)} scans have no boxes, and are learned as background")
     suspicion = likely_mistake(boxes, measured)
@@ -92,6 +108,18 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     elif len(held) >= 10 and (held == 0).mean() > 0.08 and not _outline_objects(measured):
         faults.append("many boxes are empty, and the rest outline nothing: the labels may belong to other scans")
     return Findings(points, _class_facts([name for scene in read for name in scene.names], boxes, held), faults, notes)
+
+
+def _printable(message: str) -> str:
+    """The bytes of a file name that is not UTF-8 become escapes, which any terminal can show."""
+    return message.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _left_out(counts: list[tuple[str, int]], what: str) -> Iterator[str]:
+    """From each scan's id and its number of such points."""
+    if scans := [f"{readable(scan)} ({count:,})" for scan, count in counts if count]:
+        total = sum(count for _, count in counts)
+        yield f"{len(scans)} scans have {what}, {total:,} in all, which are left out: {first_few(scans, 20, ', ')}"
 
 
 def _outline_objects(measured: Sequence[Fit]) -> bool:

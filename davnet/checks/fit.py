@@ -16,8 +16,9 @@ _MOST_POINTS = 4000
 """Around each box."""
 _CHANCE_GAIN = 0.3
 """About what one right box can gain by being mended."""
-_SHELLS = 0.7, 1.06, 1.33
+SHELLS = 0.7, 1.06, 1.33
 """In half sizes from the centre. A floor puts as many points in the shell outside the faces as in the one inside."""
+_LENGTH_FOR_HEIGHT = [0, 1, 2, 5, 4, 3, 6]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ def _raised(share: float) -> Callable[[Floats], Floats]:
     return lambda boxes: boxes + share * boxes[:, 5:6] * np.eye(7)[2]
 
 
+def _toppled(boxes: Floats) -> Floats:
+    """With length and height swapped, on the same bottom centre."""
+    return _raised(0.5)(_raised(-0.5)(boxes)[:, _LENGTH_FOR_HEIGHT])
+
+
 _DEGREES = Mistake("yaw is in degrees; multiply it by π/180", lambda boxes: boxes * [1, 1, 1, 1, 1, 1, math.pi / 180])
 _TIGHT = Mistake("the boxes are a little too tight", lambda boxes: boxes * [1, 1, 1, 1.2, 1.2, 1.2, 1])
 MISTAKES = (
@@ -42,6 +48,8 @@ MISTAKES = (
     Mistake(
         "length and width are swapped, or yaw is a quarter turn off", lambda boxes: boxes[:, [0, 1, 2, 4, 3, 5, 6]]
     ),
+    Mistake("length and height are swapped; our rows give length first", lambda boxes: boxes[:, _LENGTH_FOR_HEIGHT]),
+    Mistake("length and height are swapped; KITTI's rows give height first", _toppled),
 )
 
 
@@ -59,11 +67,11 @@ class Fit:
     def of(cls, box: Floats, near: Floats, floor: float) -> Self:
         """From the points (N, 3) ``near`` the box, and the height of the scan's ``floor``."""
         variants = np.vstack([box, *(mistake.mend(box[None]) for mistake in MISTAKES)])
-        held = int((_reach(near, box[None]) <= 1).sum())
+        held = int((reach_of(near, box[None]) <= 1).sum())
         some = near[:: 1 + len(near) // _MOST_POINTS]
         # An object's surface lies just inside the faces of its box, with nothing just outside.
-        reach = _reach(some, variants)
-        inner, outer = (((low <= reach) & (reach < high)).sum(axis=1) for low, high in pairwise(_SHELLS))
+        reach = reach_of(some, variants)
+        inner, outer = (((low <= reach) & (reach < high)).sum(axis=1) for low, high in pairwise(SHELLS))
         contrast, seen = inner - outer, np.maximum((inner + outer)[1:], (inner + outer)[0])
         # Walls and loose boxes blur that, but most objects also stand on the ground.
         grounds = [[floor], [np.percentile(some[:, 2], 2) if len(some) else floor]]
@@ -71,7 +79,7 @@ class Fit:
         standing = np.exp(-np.square(4 * gaps / box[5]))
         gains = (contrast[1:] - contrast[0]) / (seen + 10) + (standing[1:] - standing[0]) / 2
         # A box that is merely loose can gain too, but only by letting go of its points.
-        inside = (reach <= _SHELLS[1]).sum(axis=1)
+        inside = (reach <= SHELLS[1]).sum(axis=1)
         gains = np.where(inside[1:] < 0.7 * inside[0], gains.clip(max=0), gains)
         changed = ops.box_iou_3d(torch.tensor(variants[1:]), torch.tensor(variants[:1])).numpy()[:, 0] < 0.75
         own = contrast[0] / (inner + outer)[0] if (inner + outer)[0] >= 20 else math.nan
@@ -82,14 +90,20 @@ def fits(xyz: Floats, boxes: Floats) -> Iterator[Fit]:
     if len(boxes) == 0:
         return
     floor = float(np.percentile(xyz[:: 1 + len(xyz) // _MOST_POINTS, 2], 1)) if len(xyz) else 0.0
+    for box, near in zip(boxes, surroundings(xyz, boxes), strict=True):
+        yield Fit.of(box, near, floor)
+
+
+def surroundings(xyz: Floats, boxes: Floats) -> Iterator[Floats]:
+    """The points around each box, as far as any mending of it could reach."""
     xyz = xyz.take(np.argsort(xyz[:, 0]), axis=0)
     along = np.ascontiguousarray(xyz[:, 0])
     for box in boxes:
-        radius = _SHELLS[-1] * math.hypot(*box[3:5])
+        radius = SHELLS[-1] * math.hypot(max(box[3], box[5] / 2), box[4])
         first, last = np.searchsorted(along, [box[0] - radius, box[0] + radius])
         slab = xyz[first:last]
-        near = (np.abs(slab[:, 1] - box[1]) <= radius) & (np.abs(slab[:, 2] - box[2]) <= 2 * box[5])
-        yield Fit.of(box, slab[near], floor)
+        near = (np.abs(slab[:, 1] - box[1]) <= radius) & (np.abs(slab[:, 2] - box[2]) <= max(2 * box[5], box[3]))
+        yield slab[near]
 
 
 class Suspicion(NamedTuple):
@@ -114,7 +128,7 @@ def likely_mistake(boxes: Floats, measured: Sequence[Fit]) -> Suspicion | None:
     return max(suspicions)[1] if suspicions else None
 
 
-def _reach(xyz: Floats, boxes: Floats) -> Floats:
+def reach_of(xyz: Floats, boxes: Floats) -> Floats:
     """(K, N): by how much each box would have to be scaled to reach each point."""
     x, y, z = xyz.T[:, None] - boxes.T[:3, :, None]
     cos, sin = np.cos(boxes[:, 6:]), np.sin(boxes[:, 6:])

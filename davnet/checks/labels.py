@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from davnet.data.duplicates import are_duplicates
 from davnet.data.misspellings import Member, boxes_of, by_class, misspellings, name_of, sides
 from davnet.data.origin import first_few, place_of
 from davnet.scene import Floats, Scene
@@ -40,8 +39,6 @@ def label_slips(train: Sequence[Scene], val: Sequence[Scene]) -> Iterator[Slip]:
         if train and key not in learned:
             places = first_few([place_of(*member) for member in members])
             yield Slip(f"{places}: the class {name_of(members)!r} is only in val, so it will score 0", False)
-    if repeats := [place_of(s, int(i)) for s in scenes for i in np.flatnonzero(are_duplicates(s.boxes, s.names))]:
-        yield Slip(f"{len(repeats)} boxes duplicate an earlier one, and count once: {first_few(repeats)}", False)
     classes = by_class(scenes)
     yield from _upended_vehicles(classes)
     yield from _odd_sizes(classes)
@@ -71,8 +68,8 @@ def _odd_sizes(classes: dict[str, list[Member]]) -> Iterator[Slip]:
     for key, members in classes.items():
         own = sizes[key]
         if len(own) >= _FEWEST_TO_COMPARE:
-            larger, smaller = _excess(own), _excess(1 / own)
-            odd, absurd = np.maximum(larger, smaller / 1.3) > _ODD, larger > _ABSURD
+            larger, smaller = _excess(own), _shortfall(own)
+            odd, absurd = np.maximum(larger, smaller) > _ODD, larger > _ABSURD
             usual = f"a typical one is {_metres(np.median(boxes_of(members), axis=0))}"
         else:
             odd, absurd = own.max(axis=1) > 2 * _ODD * longest, np.zeros(len(own), bool)
@@ -90,6 +87,11 @@ def _excess(sizes: Floats) -> Floats:
     """(K,): how many times the median each box's most unusual side is. Less in a class whose sizes vary widely."""
     median, high = np.percentile(sizes, [50, 90], axis=0, method="lower")
     return np.asarray((sizes / np.maximum(median, high / 2)).max(axis=1))
+
+
+def _shortfall(sizes: Floats) -> Floats:
+    """(K,): the reverse, against the small ones of the class, since boxes around what is visible are often thin."""
+    return np.asarray((np.percentile(sizes, 10, axis=0, method="higher") / sizes).max(axis=1))
 
 
 def _metres(box: Floats) -> str:

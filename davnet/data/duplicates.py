@@ -1,13 +1,16 @@
 """Boxes of one class that coincide, as when rows were pasted twice. They are one object."""
 
 import copy
+import warnings
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from davnet import ops
+from davnet.data.origin import LabelFile, first_few, place_of
 from davnet.scene import Floats, Scene
 
 _SAME_BOX = 0.9
@@ -16,20 +19,36 @@ _SAME_BOX = 0.9
 
 def are_duplicates(boxes: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
     """(K,): which of the ``boxes`` repeat an earlier one."""
-    repeats = np.zeros(len(boxes), bool)
+    repeats = np.full(len(boxes), len(boxes) > 1)
     if len(boxes) > 1:
         classes = np.unique([name.casefold() for name in names], return_inverse=True)[1]
         earliest_first = -torch.arange(len(boxes), dtype=torch.float64)
-        repeats[:] = True
         repeats[ops.nms_3d(torch.tensor(boxes), earliest_first, _SAME_BOX, torch.tensor(classes)).numpy()] = False
     return repeats
 
 
-def without_duplicates(scene: Scene) -> Scene:
-    """``scene`` itself if it has none."""
-    kept = np.flatnonzero(~are_duplicates(scene.boxes, scene.names))
-    if len(kept) == len(scene.names):
-        return scene
-    scene = copy.copy(scene)
-    scene.boxes, scene.names = scene.boxes[kept], tuple(scene.names[i] for i in kept)
-    return scene
+def once_in_file(labels: LabelFile) -> LabelFile:
+    """Without the boxes that repeat an earlier one, which a warning names."""
+    kept = ~are_duplicates(labels.boxes, labels.names)
+    if kept.all():
+        return labels
+    warnings.warn(_message([labels.place(box) for box in np.flatnonzero(~kept).tolist()], 1), stacklevel=3)
+    return LabelFile(labels.path, labels.boxes[kept], [*compress(labels.names, kept)], [*compress(labels.rows, kept)])
+
+
+def once_in_scenes(scenes: Sequence[Scene]) -> list[Scene]:
+    """The same for scenes. Those that lose a box are copied."""
+    mended, places = list(scenes), list[str]()
+    for i, scene in enumerate(scenes):
+        kept = ~are_duplicates(scene.boxes, scene.names)
+        if not kept.all():
+            places += [place_of(scene, box) for box in np.flatnonzero(~kept).tolist()]
+            mended[i] = copy.copy(scene)
+            mended[i].boxes, mended[i].names = scene.boxes[kept], tuple(compress(scene.names, kept))
+    if places:
+        warnings.warn(_message(places, 5), stacklevel=3)
+    return mended
+
+
+def _message(places: list[str], most: int) -> str:
+    return f"{len(places)} boxes duplicate an earlier one, and count once: {first_few(places, most)}"

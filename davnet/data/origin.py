@@ -1,14 +1,11 @@
 """Where a labelled box was read from, so that messages can point at it."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
-import numpy as np
-
-from davnet.data.duplicates import are_duplicates
+from davnet.data.listing import readable
+from davnet.names import class_name
 from davnet.scene import Floats, Scan, Scene
 
 
@@ -23,23 +20,12 @@ class LabelFile:
     rows: Sequence[int]
     """Each box's row in the file, or its number among the objects in JSON, from 1."""
 
-    def place(self, box: int) -> str:
-        return f"{self.path}, {'object' if self.path.suffix.lower() == '.json' else 'row'} {self.rows[box]}"
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", [class_name(name, str(self.path)) for name in self.names])
 
-    def each_once(self) -> Self:
-        """Without the boxes that repeat an earlier one, which a warning names."""
-        repeats = are_duplicates(self.boxes, self.names)
-        if not repeats.any():
-            return self
-        others = f", as do {repeats.sum() - 1} more" * bool(repeats.sum() > 1)
-        warnings.warn(
-            f"{self.place(int(repeats.argmax()))}: this box duplicates an earlier one{others}; each counts once",
-            stacklevel=3,
-        )
-        kept = np.flatnonzero(~repeats)
-        return replace(
-            self, boxes=self.boxes[kept], names=[self.names[i] for i in kept], rows=[self.rows[i] for i in kept]
-        )
+    def place(self, box: int) -> str:
+        item = "object" if self.path.suffix.lower() == ".json" else "row"
+        return f"{Path(*map(readable, self.path.parts))}, {item} {self.rows[box]}"
 
 
 class FileScene(Scene):
@@ -54,8 +40,9 @@ def place_of(scene: Scene, box: int) -> str:
     """The file and row of a scene's ``box``, if it has them."""
     if isinstance(scene, FileScene) and len(scene.labels.rows) == len(scene.names):
         return scene.labels.place(box)
-    return f"box {box + 1} of {scene.id or 'a scene'}"
+    return f"box {box + 1} of {readable(scene.id) or 'a scene'}"
 
 
 def first_few(items: Sequence[str], most: int = 5, separator: str = "; ") -> str:
+    """For a message. A place holds a comma itself."""
     return separator.join([*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)])

@@ -12,6 +12,7 @@ from rich.table import Table
 from torch import Tensor
 
 from davnet import ops
+from davnet.data.duplicates import are_duplicates
 from davnet.data.kitti import KittiObjects, KittiScene
 from davnet.data.kitti.camera import LEVEL_CAMERA
 from davnet.errors import InputError
@@ -73,8 +74,8 @@ class KittiScores:
 
 
 def kitti_frames(scenes: Sequence[Scene]) -> list[KittiScene]:
-    """``scenes``, if all are in KITTI's layout and its metric counts any of their labels; else none."""
-    frames = [scene for scene in scenes if isinstance(scene, KittiScene)]
+    """``scenes``, if all are in KITTI's layout and its metric, which sees only the image, suits them; else none."""
+    frames = [scene for scene in scenes if isinstance(scene, KittiScene) and not scene.all_round]
     return frames if len(frames) == len(scenes) and any(_is_scorable(frame.objects) for frame in frames) else []
 
 
@@ -84,7 +85,7 @@ def kitti_scores(labels: Sequence[KittiObjects], results: Sequence[KittiObjects]
         raise InputError(f"there are {len(labels)} frames, and results for {len(results)}")
     if not any(map(_is_scorable, labels)):
         raise InputError(f"none of the {len(labels)} frames has a {', '.join(_CLASSES)} that KITTI's metric counts")
-    frames = _Frames(labels, results)
+    frames = _Frames([_each_once(each) for each in labels], results)
     ap: dict[str, dict[str, list[float | None]]] = {}
     for name, rules in _CLASSES.items():
         if not frames.truth.named(name).any():
@@ -172,6 +173,11 @@ def _overlaps(a: Floats, b: Floats, *boxes: Tensor) -> tuple[Floats, Floats]:
     area_a, area_b = ((box[..., 2:] - box[..., :2]).prod(axis=-1).clip(min=1e-9) for box in (a, b))
     in_space = [iou(*boxes).numpy() for iou in (ops.box_iou_bev, ops.box_iou_3d)]
     return np.stack([shared / (area_a + area_b - shared), *in_space]), shared / area_b
+
+
+def _each_once(labels: KittiObjects) -> KittiObjects:
+    repeats = are_duplicates(LEVEL_CAMERA.lidar_boxes(labels.camera_boxes), labels.names.tolist())
+    return labels.subset(~repeats | labels.named("DontCare"))
 
 
 def _is_scorable(labels: KittiObjects) -> bool:

@@ -129,3 +129,29 @@ def test_real_predictions_score_as_with_votenets_evaluator(real_data, tmp_path):
     expected = json.loads((real_data / "metrics/indoor-expected.json").read_text())
     scores = score_results(tmp_path / "predictions", read_dataset(tmp_path, "val")).as_dict()
     assert scores == {key: pytest.approx(value, abs=0.01) for key, value in expected.items()}
+
+
+CHAIRS = [("chair", 2 * x) for x in range(10)]
+ALL_FOUND = found(*((name, x, 0.9) for name, x in CHAIRS), classes=("chair",))
+
+
+def test_a_misspelt_label_is_named_and_does_not_halve_the_score():
+    with pytest.warns(UserWarning, match="box 1 of a: the class 'chiar' is most likely a misspelling of 'chair'"):
+        scores = indoor_scores([labelled(("chiar", 0), *CHAIRS[1:])], [ALL_FOUND])
+    assert scores.ap[0.25] == {"chair": 100}
+
+
+def test_a_class_that_the_model_knows_is_never_respelt():
+    with pytest.warns(UserWarning, match="scored as a class of its own"):
+        scores = indoor_scores([labelled(("chain", 0), *CHAIRS[1:])], [found(classes=("chair", "chain"))])
+    assert scores.boxes == {"chair": 9, "chain": 1}
+
+
+def test_a_class_that_the_model_lacks_is_named():
+    with pytest.warns(UserWarning, match="box 11 of a: the class 'lamp' is never detected"):
+        assert indoor_scores([labelled(*CHAIRS, ("lamp", 30))], [ALL_FOUND]).mean_ap(0.25) == 50
+
+
+def test_labels_that_coincide_count_once():
+    with pytest.warns(UserWarning, match="10 boxes duplicate an earlier one, and count once: box 11 of a"):
+        assert chair_ap([labelled(*CHAIRS, *CHAIRS)], [ALL_FOUND]) == 100

@@ -29,6 +29,8 @@ class Camera:
     """(3, 4): from there to pixels."""
     image_size: tuple[int, int] = USUAL_IMAGE_SIZE
     """Width and height."""
+    all_round: bool = False
+    """Whether objects outside the image are labelled too, so that nothing is cut to it."""
 
     @classmethod
     def from_file(cls, path: Path, image: Path | None = None) -> Self:
@@ -47,10 +49,17 @@ class Camera:
         return cls(rectification @ from_lidar, projection, _image_size(image))
 
     def visible(self, sweep: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The rows of the LiDAR's ``sweep`` (N, 4) that fall in the image."""
+        """The rows of the LiDAR's ``sweep`` (N, 4) that fall where objects are labelled."""
+        if self.all_round:
+            return sweep
         u, v, depth = _applied(self.projection, _applied(self.from_lidar, sweep[:, :3].astype(np.float64))).T
         width, height = self.image_size
         return sweep.compress((u >= 0) & (u < width * depth) & (v >= 0) & (v < height * depth), axis=0)
+
+    def sees(self, camera_boxes: Floats) -> NDArray[np.bool_]:
+        """(K,): which of these `KittiObjects.camera_boxes` reach into the image."""
+        in_front = camera_boxes[:, 5] + camera_boxes[:, 1:3].max(axis=1) / 2 > 0
+        return np.asarray(_have_area(self._image_boxes(camera_boxes)) & in_front)
 
     def lidar_boxes(self, camera_boxes: Floats) -> Floats:
         """Our boxes (K, 7) from `KittiObjects.camera_boxes`."""
@@ -68,7 +77,7 @@ class Camera:
         unknown = np.full((len(boxes), 2), -1)  # Truncation and occlusion.
         pixels = self._image_boxes(camera_boxes)
         table = np.column_stack([unknown, alpha, pixels, camera_boxes, found.scores])
-        in_view = (pixels[:, 2:] > pixels[:, :2]).all(axis=1) & (bottoms[:, 2] > 0)
+        in_view = (_have_area(pixels) & (bottoms[:, 2] > 0)) | self.all_round
         return KittiObjects(np.array(found.names, dtype=np.str_)[in_view], table[in_view])
 
     def detections(self, results: KittiObjects) -> Detections:
@@ -94,6 +103,10 @@ def _image_size(path: Path | None) -> tuple[int, int]:
 
     with reading(path, "an image"), Image.open(path) as image:
         return image.size
+
+
+def _have_area(pixels: Floats) -> NDArray[np.bool_]:
+    return np.asarray((pixels[:, 2:] > pixels[:, :2]).all(axis=1))
 
 
 def _applied(matrix: Floats, points: Floats) -> Floats:

@@ -1,14 +1,18 @@
 """``training/{velodyne,calib,label_2}``, and optionally ``image_2``, ``testing/`` and ``ImageSets/``."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from davnet.data.duplicates import once_in_file
 from davnet.data.kitti.camera import LEVEL_CAMERA, Camera
+from davnet.data.kitti.coverage import is_labelled_all_round
 from davnet.data.kitti.objects import KittiObjects
 from davnet.data.kitti.sweeps import read_sweep
 from davnet.data.listing import files_by_id, listed_ids, split_lists
+from davnet.data.origin import FileScene, LabelFile
 from davnet.errors import InputError
 from davnet.files import child, reading
 from davnet.scene import PointCloud, Scene
@@ -16,22 +20,25 @@ from davnet.scene import PointCloud, Scene
 _SUFFIXES = {"velodyne": ".bin", "calib": ".txt", "label_2": ".txt", "image_2": ".png"}
 
 
-class KittiScene(Scene):
-    """A frame whose scan is cut to the camera's view, since only that is labelled. ``files`` are by folder."""
+class KittiScene(FileScene):
+    """A frame whose scan is cut to the camera's view, unless its set is labelled ``all_round``.
 
-    def __init__(self, id: str, files: dict[str, Path], labelled: bool = True) -> None:
-        self.files = files
+    ``files`` are by folder.
+    """
+
+    def __init__(self, id: str, files: dict[str, Path], labelled: bool = True, all_round: bool = False) -> None:
+        self.files, self.all_round = files, all_round
         empty = KittiObjects(np.empty(0, np.str_), np.empty((0, 15)))
         self.objects = KittiObjects.from_file(files["label_2"]) if labelled else empty
-        real = ~self.objects.named("DontCare")
+        real = self.objects.subset(~self.objects.named("DontCare"))
         # Saved results can be scored without calibration or scans. Reading the scan then names what is missing.
         camera = self.camera if files["calib"].exists() else LEVEL_CAMERA
-        boxes = camera.lidar_boxes(self.objects.camera_boxes[real])
-        super().__init__(self._visible_points, boxes, self.objects.names[real].tolist(), id)
+        labels = LabelFile(files["label_2"], camera.lidar_boxes(real.camera_boxes), real.names.tolist(), real.rows)
+        super().__init__(self._visible_points, once_in_file(labels), id)
 
     @cached_property
     def camera(self) -> Camera:
-        return Camera.from_file(self.files["calib"], self.files["image_2"])
+        return replace(Camera.from_file(self.files["calib"], self.files["image_2"]), all_round=self.all_round)
 
     def _visible_points(self) -> PointCloud:
         path = self.files["velodyne"]
@@ -63,7 +70,8 @@ def read(root: Path, split: str | None) -> list[Scene]:
         return {name: files[name].get(frame, folders[name] / f"{frame}{end}") for name, end in _SUFFIXES.items()}
 
     labelled = part.name.lower() != "testing" or folders["label_2"].is_dir()
-    return [KittiScene(frame, files_of(frame), labelled) for frame in ids]
+    all_round = is_labelled_all_round(part)
+    return [KittiScene(frame, files_of(frame), labelled, all_round) for frame in ids]
 
 
 def _part(root: Path, split: str | None) -> Path:

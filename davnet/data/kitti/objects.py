@@ -1,14 +1,16 @@
 """KITTI's label and result files."""
 
 import re
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from davnet.data.fields import as_number
+from davnet.data.fields import as_number, check_no_error_value
 from davnet.errors import InputError
 from davnet.files import BLANK, atomic_write, read_lines
 from davnet.scene import Floats
@@ -25,6 +27,8 @@ class KittiObjects:
     """(K,)"""
     table: Floats
     """(K, 15): the columns after the type, then a score, which is 0 for labels."""
+    rows: tuple[int, ...] = ()
+    """Each one's row, if they were read from a file."""
 
     @property
     def truncation(self) -> Floats:
@@ -62,21 +66,38 @@ class KittiObjects:
         """(K,): which are of one of these types, in any letter case."""
         return np.isin(np.char.lower(self.names), [name.lower() for name in names])
 
+    def subset(self, keep: NDArray[np.bool_]) -> Self:
+        return replace(self, names=self.names[keep], table=self.table[keep], rows=tuple(compress(self.rows, keep)))
+
     @classmethod
     def from_file(cls, path: Path, scored: bool = False) -> Self:
+        """An object that is labelled in the image alone becomes a ``DontCare`` region."""
         names: list[str] = []
-        rows = []
+        table, rows, image_only = [], [], []
         for number, line in read_lines(path):
             name, *fields = _SEPARATORS.split(line.strip(' \t,;"'))
-            if line.startswith("#") or (not names and _is_heading(fields)):
-                continue
             try:
-                rows.append(_numbers(name, fields, scored))
+                check_no_error_value(line)
+                if line.startswith("#") or (not names and _is_heading(fields)):
+                    continue
+                values = _numbers(fields, scored)
+                if min(values[7:10]) <= 0 and name.lower() != "dontcare":
+                    if scored or not _is_image_only(values):
+                        raise ValueError("a box's sizes must be above zero")
+                    name = "DontCare"
+                    image_only.append(number)
             except ValueError as error:
                 layout = _LAYOUT + " score" * scored
                 raise InputError(f"{path}, row {number}: {error}; expected {layout}, got {line[:200]!r}") from None
             names.append(name)
-        return cls(np.array(names, dtype=np.str_), np.array(rows).reshape(-1, 15))
+            table.append(values)
+            rows.append(number)
+        if image_only:
+            warnings.warn(
+                f"{path}, row {', '.join(map(str, image_only))}: labelled in the image alone, and read as DontCare",
+                stacklevel=2,
+            )
+        return cls(np.array(names, dtype=np.str_), np.array(table).reshape(-1, 15), tuple(rows))
 
     def write(self, path: Path) -> None:
         """As a result file. A type is one word there, so spaces in a name become underscores."""
@@ -105,12 +126,16 @@ def _is_heading(fields: list[str]) -> bool:
     return numbers < 2 or numbers < min(4, len(fields))
 
 
-def _numbers(name: str, fields: list[str], scored: bool) -> list[float]:
+def _numbers(fields: list[str], scored: bool) -> list[float]:
     if len(fields) not in ((15,) if scored else (14, 15)):
         raise ValueError(f"the row has {1 + len(fields)} fields")
     values = [*map(float, fields), 0.0][:15]
     if not np.isfinite(values).all():
         raise ValueError("a number is not finite")
-    if min(values[7:10]) <= 0 and name.lower() != "dontcare":
-        raise ValueError("a box's sizes must be above zero")
     return values
+
+
+def _is_image_only(values: list[float]) -> bool:
+    """Tools write 0 or -1 for all three sizes of such an object."""
+    left, top, right, bottom, *sizes = values[3:10]
+    return max(sizes) <= 0 and right > left and bottom > top

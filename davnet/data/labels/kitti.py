@@ -6,24 +6,24 @@ import numpy as np
 
 from davnet.data.kitti import Camera, KittiObjects
 from davnet.data.labels.labelcloud import SETTINGS, declared_format
+from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import child
-from davnet.scene import Floats
 
 
-def read(path: Path) -> tuple[Floats, list[str]]:
+def read(path: Path) -> LabelFile:
     objects, declared = KittiObjects.from_file(path), declared_format(path.parent)
-    real = ~objects.named("DontCare")
-    rows, names = objects.camera_boxes[real], objects.names[real].tolist()
+    real = objects.subset(~objects.named("DontCare"))
+    names = real.names.tolist()
     if declared == "kitti_untransformed":
-        return rows[:, [3, 4, 5, 2, 1, 0, 6]], names
+        return LabelFile(path, real.camera_boxes[:, [3, 4, 5, 2, 1, 0, 6]], names, real.rows)
     calibration = child(path.absolute().parents[1], "calib") / f"{path.stem}.txt"
     if not calibration.exists():
         raise InputError(
             f"{path}: KITTI's rows are in a camera's frame, and need {calibration}; if labelCloud wrote them in the "
             f'scan\'s frame, put a {SETTINGS} beside them that holds {{"format": "kitti_untransformed"}}'
         )
-    boxes = Camera.from_file(calibration).lidar_boxes(rows)
+    boxes = Camera.from_file(calibration).lidar_boxes(real.camera_boxes)
     if declared == "kitti":  # labelCloud takes the back for the front.
         boxes[:, 6] -= np.copysign(np.pi, boxes[:, 6])
-    return boxes, names
+    return LabelFile(path, boxes, names, real.rows)

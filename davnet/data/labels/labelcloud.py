@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from davnet.data.geometry import rotation
+from davnet.data.geometry import rotation, turn
 from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
-from davnet.data.labels.prelabels import DIGEST_KEY, digest
+from davnet.data.labels.prelabels import json_mark
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
 from davnet.scan_format import Axis, ScanFormat
@@ -35,24 +35,43 @@ def read(path: Path, content: dict[str, Any], scan_format: ScanFormat) -> tuple[
     return upright(path, each_parsed(path, content["objects"], partial(_parse, in_radians)), scan_format)
 
 
-def write(path: Path, boxes: Floats, names: Sequence[str], up: Axis = "z", scan: Path | None = None) -> None:
-    """``boxes`` are in the frame of the ``scan``. Their classes join those in ``_classes.json``."""
+def write(
+    path: Path,
+    boxes: Floats,
+    names: Sequence[str],
+    up: Axis = "z",
+    scan: Path | None = None,
+    tilt: Floats | None = None,
+) -> None:
+    """``boxes`` are in their scan's frame. Their classes join those in ``_classes.json``.
+
+    ``scan`` is the file that a model found them in, and marks them as uncorrected. ``tilt`` is as in `Detections`.
+    """
     in_radians = _declare(path.parent, names) == _RADIANS
     objects = []
     for (*centre, dx, dy, dz, yaw), name in zip(boxes.tolist(), names, strict=True):
-        angle = -yaw if up.startswith("-") else yaw
-        turn = math.remainder(angle, math.tau) if in_radians else math.degrees(angle) % 360
+        angles = [(-yaw if up.startswith("-") else yaw) if axis == up[-1] else 0.0 for axis in "xyz"]
+        if tilt is not None:
+            angles = _angles_of(tilt @ rotation(angles, "zyx"))
+        turns = [math.remainder(angle, math.tau) if in_radians else math.degrees(angle) % 360 for angle in angles]
         objects.append(
             {
                 "name": name,
                 "centroid": dict(zip("xyz", centre, strict=True)),
                 "dimensions": dict(zip(_SIZES, (dx, dy, dz), strict=True)),
-                "rotations": dict.fromkeys("xyz", 0.0) | {up[-1]: turn},
+                "rotations": dict(zip("xyz", turns, strict=True)),
             }
         )
-    mark = {DIGEST_KEY: digest(objects)} if scan else {}
+    mark = json_mark(objects) if scan else {}
     scan = scan or Path("pointclouds", path.stem)
     write_json(path, {"folder": scan.parent.name, "filename": scan.name, "path": str(scan), "objects": objects} | mark)
+
+
+def _angles_of(matrix: Floats) -> list[float]:
+    """The turns about x, y and z that `_parse` makes this rotation (3, 3) from."""
+    z = math.atan2(matrix[1, 0], matrix[0, 0])
+    rest = turn(-z) @ matrix  # Exact even where the box's x axis is vertical, and z is arbitrary.
+    return [math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), z]
 
 
 def _parse(in_radians: bool, entry: Any) -> FreeBox:

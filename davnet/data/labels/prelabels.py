@@ -6,53 +6,75 @@ They are written with a digest of their content, which no longer fits once they 
 import hashlib
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 from davnet.data.fields import as_number
 
 LABEL_FOLDERS = "labels", "label"
-DIGEST_KEY = "uncorrected"
-"""In labelCloud's JSON. labelCloud drops it on saving."""
-_COMMENT = "# Predicted by davnet, and no labels until you change them: "
-_AS_PREDICTED = re.compile(r"(-?\d+\.\d{6} ){7}.+ (0\.\d+|\d(\.\d+)?e-\d+|[01])")
-_LAST_FIELD = re.compile(r"[^\W\d].*?[\s,;]([\d.,e-]+)[\s,;]*$")
+_KEY = "uncorrected"
+"""Of the digest in JSON. labelCloud drops it on saving."""
+_COMMENT = "# Predicted by davnet. These are left out of training until you change them. Digest: "
+_AS_PREDICTED = re.compile(r"(?:-?\d+\.\d{6}[ ,\t]){7}.+[ ,\t](0\.\d+|\d(?:\.\d+)?e-\d+|[01])")
+_FRACTION_AT_END = re.compile(r"[\s,;]+(0[.,]\d+|\d([.,]\d+)?[eE]-\d+)[\s,;]*$")
+_NUMBER_AFTER_NAME = re.compile(r'^[^#]*?[\s,;"][^\W\d][^#]*?[\s,;]([\d.,e-]+)[\s,;]*$')
 
 
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+def lies_among_labels(path: Path) -> bool:
+    return any(folder.name.lower() in LABEL_FOLDERS for folder in (path.absolute().parent, path.parent.resolve()))
 
 
-def comment_for(rows: list[str]) -> str:
-    """The line that goes above a model's ``rows``."""
-    return _COMMENT + digest(rows)
+def json_mark(objects: list[Any]) -> dict[str, str]:
+    """What goes beside a model's ``objects``."""
+    return {_KEY: _digest(objects)}
+
+
+def is_corrected_json(content: Any) -> bool:
+    """Whether it has a mark that no longer fits."""
+    marked = isinstance(content, dict) and _KEY in content
+    return marked and content[_KEY] != _digest(content.get("objects", content.get("detections")))
 
 
 def is_uncorrected_json(content: Any) -> bool:
-    if not isinstance(content, dict):
-        return False
-    return "detections" in content or (DIGEST_KEY in content and content[DIGEST_KEY] == digest(content.get("objects")))
+    return isinstance(content, dict) and (_KEY in content or "detections" in content) and not is_corrected_json(content)
+
+
+def row_mark(rows: list[str]) -> str:
+    """The comment that goes above a model's ``rows``."""
+    return _COMMENT + _digest(rows)
+
+
+def has_row_mark(lines: list[str]) -> bool:
+    return any(_COMMENT in line for line in lines)
 
 
 def are_uncorrected_rows(lines: list[str]) -> bool:
     rows = [line for line in lines if not line.startswith("#")]
-    if any(line.startswith(_COMMENT) for line in lines):
-        return comment_for(rows) in lines
+    if has_row_mark(lines):
+        return row_mark(rows) in lines
     # They were copied here, or come from another program. A row that was retyped or added shows a correction.
-    scores = [score for row in rows if (score := _last_number(row)) is not None]
-    if not any(0 < score < 1 for score in scores):
-        return False
-    if any(map(_AS_PREDICTED.fullmatch, rows)):
+    if any(map(_is_surely_predicted, rows)):
         return all(map(_AS_PREDICTED.fullmatch, rows))
-    return len(scores) == len(rows) - ("score" in rows[0].lower()) and all(0 <= score <= 1 for score in scores)
+    boxes = rows[1:] if rows and "score" in rows[0].lower() else rows
+    scores = [as_number(found[1].strip(",")) if (found := _NUMBER_AFTER_NAME.search(row)) else None for row in boxes]
+    return all(score is not None and 0 <= score <= 1 for score in scores) and not set(scores) <= {0, 1}
 
 
 def are_corrected_rows(lines: list[str]) -> bool:
     """Whether they began as davnet's detections and were changed since, so that scores may be left in them."""
-    predicted = any(line.startswith(_COMMENT) or _AS_PREDICTED.fullmatch(line) for line in lines)
-    return predicted and not are_uncorrected_rows(lines)
+    return (has_row_mark(lines) or any(map(_is_surely_predicted, lines))) and not are_uncorrected_rows(lines)
 
 
-def _last_number(row: str) -> float | None:
-    """The number that ends a row, after its name."""
-    found = _LAST_FIELD.search(row)
-    return as_number(found[1].strip(",")) if found else None
+def without_score(row: str) -> str:
+    found = _AS_PREDICTED.fullmatch(row)
+    return row[: found.start(1) - 1] if found else _FRACTION_AT_END.sub("", row)
+
+
+def _is_surely_predicted(row: str) -> bool:
+    """A short number may be part of a name, as in ``pipe 0.5``."""
+    found = _AS_PREDICTED.fullmatch(row)
+    return found is not None and len(found[1]) > 4
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

@@ -9,6 +9,9 @@ from PIL import Image
 from davnet import Detections, InputError, ops
 from davnet.data import read_dataset, read_points
 from davnet.data.kitti import KittiObjects
+from davnet.data.kitti.coverage import camera_of
+from davnet.metrics import score
+from davnet.saved_results import save_results, score_results
 from tests.data.kitti.frames import CAR, SEEN, write_frames
 
 
@@ -121,3 +124,50 @@ def test_real_labels_written_as_results_give_kittis_own_columns(real_data, tmp_p
         assert written.camera_boxes == pytest.approx(scene.objects.camera_boxes[real], abs=1e-3)
         assert np.sin((written.alpha - scene.objects.alpha[real]) / 2) == pytest.approx(0, abs=0.01)
         assert written.image_boxes[whole] == pytest.approx(scene.objects.image_boxes[real][whole], abs=3)
+
+
+BEHIND = "Car 0 0 0 0 0 50 50 1.50 1.60 4.00 0 0.7 -10.25 -1.57"
+
+
+@pytest.mark.parametrize("other", [BEHIND, "Car 0 0 0 0 0 50 50 1.5 1.6 4 -19 0.7 4.75 0"])
+def test_a_set_that_is_labelled_all_round_is_not_cut_to_the_image(tmp_path, other):
+    write_frames(tmp_path, None, "testing", "test")
+    scene = frame(write_frames(tmp_path, f"{CAR}\n{other}"))
+    assert len(read_points(scene.scan)) == len(read_points(read_dataset(tmp_path, "test")[0].scan)) == 4
+    assert camera_of(scene.files["velodyne"]).all_round
+    found = Detections.from_rows(scene.boxes, scene.names, np.array([0.9, 0.8]))
+    save_results(tmp_path / "found", [scene], [found])
+    assert score([scene], [found]).headline() == {"mAP@0.25": 100, "mAP@0.5": 100}
+    assert score_results(tmp_path / "found", [scene]).headline() == {"mAP@0.25": 100, "mAP@0.5": 100}
+
+
+def test_one_box_outside_the_image_is_only_a_slip(tmp_path):
+    (write_frames(tmp_path, count=10) / "training/label_2/000003.txt").write_text(BEHIND)
+    assert len(read_points(frame(tmp_path).scan)) == 1
+
+
+@pytest.mark.parametrize("rest", ["0 0 0 0 0 0 0", "-1 -1 -1 -1000 -1000 -1000 -10"])
+def test_an_object_that_is_labelled_in_the_image_alone_is_a_dont_care_region(tmp_path, rest):
+    with pytest.warns(UserWarning, match=r"000000\.txt, row 1: labelled in the image alone"):
+        scene = frame(write_frames(tmp_path, f"Car 0 0 0 100 150 200 200 {rest}\n{CAR}"))
+    assert (scene.names, scene.objects.names.tolist()) == (("Car",), ["DontCare", "Car"])
+
+
+def test_a_spreadsheets_error_is_no_comment(tmp_path):
+    with pytest.raises(InputError, match=r"000000\.txt, row 1: #REF! is a spreadsheet's error"):
+        frame(write_frames(tmp_path, CAR.replace("Car", "#REF!")))
+
+
+def test_results_among_the_labels_are_named_and_left_out(tmp_path):
+    scene = frame(write_frames(tmp_path, count=2))
+    found = Detections.from_rows(scene.boxes, scene.names, np.array([0.9]))
+    scene.camera.results(found).write(tmp_path / "training/label_2/000001.txt")
+    with pytest.warns(UserWarning, match=r"corrected: .*000001\.txt"):
+        assert [each.id for each in read_dataset(tmp_path, "val")] == ["000000"]
+
+
+def test_a_row_that_is_there_twice_counts_once(tmp_path):
+    with pytest.warns(UserWarning, match="duplicate an earlier one"):
+        scenes = read_dataset(write_frames(tmp_path, f"{CAR}\n{CAR}", count=41), "val")
+    found = Detections.from_rows(scenes[0].boxes, ["Car"], np.ones(1))
+    assert score(scenes, [found] * 41).ap["3d_R40"]["Car"] == [100] * 3

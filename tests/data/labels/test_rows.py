@@ -151,3 +151,59 @@ def test_detections_are_read_best_first(saved):
 def test_detections_need_scores(saved):
     with pytest.raises(InputError, match="row 1: the last field is not a score"):
         read_detections(saved(CLEAN))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "#DIV/0! 2 3 4 5 6 0 chair",
+        "#REF!,#REF!,#REF!,#REF!,#REF!,#REF!,#REF!,#REF!",
+        "#N/A;2,5;3;4;5;6;0;chair",
+        "#NAME?\t2\t3\t4\t5\t6\t0\tchair",
+        "#WERT! 2 3 4 5 6 0 chair",
+        "#¡DIV/0! 2 3 4 5 6 0 chair",
+        "######## 2 3 4 5 6 0 chair",
+        "#VALUE!,,,,,,,chair",
+        "#REF!",
+        "Err:502 Err:502 Err:502 4 5 6 0 chair",
+        "1 2 3 4 5 6 #NUM! chair",
+        "1 2 3 4 5 6 0 #N/A",
+    ],
+)
+@pytest.mark.parametrize(("before", "number"), [("", 1), (FIRST, 2)])
+def test_a_spreadsheets_error_is_no_comment(saved, row, before, number):
+    with pytest.raises(InputError, match=rf"room\.txt, row {number}: .* is a spreadsheet's error"):
+        read_labels(saved(f"{before}{row}\n{SECOND}"))
+
+
+@pytest.mark.parametrize(
+    "comment", ["#1 2 3 4 5 6 0 chair", "## 1 2 3 4 5 6 0 chair", "########", "#TODO! add 2 lamps", "# was #REF! once"]
+)
+def test_comments_like_such_errors_stay_comments(saved, comment):
+    assert read_labels(saved(f"{comment}\n{CLEAN}"))[1] == NAMES
+
+
+@pytest.mark.parametrize("yaw", ["pi/2", "-pi", "π", "np.pi/2", "=PI()/2", "N/A", "n.a.", "None", "?", "-"])
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_a_yaw_that_is_no_number_is_no_part_of_the_name(saved, yaw, separator):
+    with pytest.raises(InputError, match=r"room\.txt, row 1: the yaw is not a plain number"):
+        read_labels(saved(f"1 2 3 4 5 6 {yaw} door".replace(" ", separator)))
+
+
+def test_any_word_for_the_yaw_is_noticed_among_rows_that_have_one(saved):
+    with pytest.raises(InputError, match=r"room\.txt, row 3: .*'north' in its place"):
+        read_labels(saved(CLEAN + "1 2 3 4 5 6 north door"))
+    assert read_labels(saved("1 2 3 4 5 6 north door\n9 2 3 4 5 6 pine tree"))[1] == ["north door", "pine tree"]
+
+
+def test_boxes_of_one_class_that_coincide_count_once(saved):
+    again = "1.501 -2 0.25 0.75 0.5 1 2.07 Chair\n"
+    with pytest.warns(UserWarning, match=r"3 boxes duplicate an earlier one, and count once: .*room\.txt, row 3"):
+        boxes, names = read_labels(saved(CLEAN * 2 + again))
+    assert (boxes.tolist(), names) == (BOXES, NAMES)
+
+
+@pytest.mark.filterwarnings("error")
+def test_boxes_that_only_overlap_or_differ_in_class_are_kept(saved):
+    stacked = "500000 5400000 0.4 0.5 0.5 0.8 0 chair\n500000 5400000 0.5 0.5 0.5 0.8 0 chair\n"
+    assert len(read_labels(saved(FIRST + FIRST.replace("chair", "stool") + stacked))[1]) == 4

@@ -75,7 +75,7 @@ def test_labelclouds_vertices_give_the_box(tmp_path):
 
 def test_kittis_rows_in_a_plain_folder_need_their_calibration_or_labelclouds_word(tmp_path):
     frames = write_frames(tmp_path) / "training"
-    np.testing.assert_array_equal(read_labels(frames / "label_2/000000.txt")[0], read_dataset(frames)[0].boxes)
+    np.testing.assert_array_equal(read_labels(frames / "label_2/000000.txt")[0], read_dataset(frames, "val")[0].boxes)
     shutil.rmtree(frames / "calib")
     (path := frames / "label_2/a.txt").write_text(CAR)
     with pytest.raises(InputError, match=r"need .*calib"):

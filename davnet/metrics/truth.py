@@ -1,0 +1,31 @@
+"""The labels that detections are scored against, without the slips that would distort a score."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+
+from davnet.data.duplicates import once_in_scenes
+from davnet.data.misspellings import by_class, misspellings, name_of
+from davnet.data.origin import first_few, place_of
+from davnet.scene import Detections, Scene
+
+
+def mended_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> list[Scene]:
+    """The scenes with each box once and clear misspellings put right. Warnings name each slip.
+
+    Each class weighs the same in a mean, so one box with a name of its own could halve it.
+    """
+    detected = {name.casefold() for found in detections for name in found.classes}
+    meant = {}
+    for each in misspellings(scenes):
+        if is_mended := each.certain and each.name.casefold() not in detected:
+            meant[each.name.casefold()] = each.meant
+        warnings.warn(f"{each}, and is scored as {'that' if is_mended else 'a class of its own'}", stacklevel=2)
+    for key, members in by_class(scenes).items():
+        if detected and key not in detected and key not in meant:
+            places = first_few([place_of(*member) for member in members], 3)
+            warnings.warn(f"{places}: the class {name_of(members)!r} is never detected, so it scores 0", stacklevel=2)
+    respelt = [copy.copy(scene) for scene in scenes]
+    for scene in respelt:
+        scene.names = tuple(meant.get(name.casefold(), name) for name in scene.names)
+    return once_in_scenes(respelt)
