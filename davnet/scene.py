@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from davnet.errors import InputError
 from davnet.files import PathLike
 from davnet.names import class_name
-from davnet.tables import as_floats, point_columns
+from davnet.tables import as_floats, full_scale, point_columns
 
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
@@ -71,8 +71,8 @@ class PointCloud:
         shades = cleaned(colour)
         if shades is not None and shades.min(initial=0) < 0:
             shades = None  # These are normals.
-        if shades is not None and (brightest := shades.max(initial=0)) > 1:
-            shades /= 255 if brightest <= 255 else 65535
+        if shades is not None:
+            shades /= full_scale(float(shades.max(initial=0)))
         return cls(kept, shades, cleaned(intensity), None if instances is None else instances[keep], dropped, source)
 
 

@@ -50,13 +50,18 @@ def _holds_tensors(items: Sequence[Any]) -> bool:
     return any(hasattr(each, "detach") or isinstance(each, np.ma.MaskedArray) for each in entries)
 
 
+def full_scale(brightest: float) -> int:
+    """The value of white, for colour whose depth is not stated."""
+    return 1 if brightest <= 1 else 255 if brightest <= 255 else 65535
+
+
 def column_meaning(name: str) -> str:
     return _MEANINGS.get(name.lower(), name.lower())
 
 
 def point_columns(table: Any, source: str, names: Sequence[str] | None = None, count: int | None = None) -> _Columns:
     """``names``, or just their ``count``, describe the columns of a table that does not name its own."""
-    if (named := _own_columns(table, bool(names))) is not None:
+    if (named := _own_columns(table, source, bool(names))) is not None:
         return _by_name(named, source)
     rows = _point_rows(as_floats(table, source), source, count)
     if names and len(rows):
@@ -66,7 +71,7 @@ def point_columns(table: Any, source: str, names: Sequence[str] | None = None, c
     return rows[:, :3], rows[:, 3:] if rows.shape[1] == 6 else None, rows[:, 3] if rows.shape[1] == 4 else None
 
 
-def _own_columns(table: Any, names_given: bool) -> Mapping[Any, Any] | None:
+def _own_columns(table: Any, source: str, names_given: bool) -> Mapping[Any, Any] | None:
     """None if its columns are known by their place."""
     if isinstance(table, Mapping):
         return table
@@ -77,6 +82,8 @@ def _own_columns(table: Any, names_given: bool) -> Mapping[Any, Any] | None:
     numbered = all(_NUMBERED_COLUMN.fullmatch(str(label)) for label in labels)
     if len(axes) < 3 and (names_given or numbered or len(labels) == 3):
         return None
+    if len(axes) < 3:
+        raise InputError(f"{source}: it has {', '.join(map(str, labels))}; say which are x, y and z with --columns")
     return {label: table[label] for label in labels}
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from davnet.data.scans.arrays import read_bin, read_mat, read_npy, read_npz
+from davnet.data.scans.coordinates import check_coordinates
 from davnet.data.scans.depth import read_depth_frame
 from davnet.data.scans.e57 import read_e57
 from davnet.data.scans.headers import with_header_unit
@@ -13,10 +14,11 @@ from davnet.data.scans.las import read_las
 from davnet.data.scans.limits import check_bytes
 from davnet.data.scans.pcd import read_pcd
 from davnet.data.scans.ply import read_ply
+from davnet.data.scans.returns import without_missing_returns
 from davnet.data.scans.text import TEXT_SUFFIXES, read_text
 from davnet.errors import InputError
 from davnet.files import as_path, reading
-from davnet.scan_format import STANDARD, Axis, ScanFormat, Unit
+from davnet.scan_format import METRES, STANDARD, Axis, ScanFormat, Unit
 from davnet.scene import PointCloud, Scan, Scene, Table
 
 type _Reader = Callable[[Path, ScanFormat], Table]
@@ -60,7 +62,7 @@ def read_points(scan: Scan, scan_format: ScanFormat = STANDARD) -> PointCloud:
     scan = scan.scan if isinstance(scan, Scene) else scan
     scan = scan() if callable(scan) else scan
     if isinstance(scan, PointCloud):
-        return scan_format.our_points(scan)
+        return scan_format.our_points(without_missing_returns(scan))
     if not isinstance(scan, str | os.PathLike):
         return _cloud(scan, "points", scan_format)
     path = as_path(scan)
@@ -77,4 +79,6 @@ def read_points(scan: Scan, scan_format: ScanFormat = STANDARD) -> PointCloud:
 
 def _cloud(table: Any, source: str, scan_format: ScanFormat) -> PointCloud:
     cloud = PointCloud.from_array(table, source, names=scan_format.column_names(), width=scan_format.column_count())
+    cloud = without_missing_returns(cloud)
+    check_coordinates(cloud, METRES[scan_format.unit])
     return scan_format.our_points(cloud)

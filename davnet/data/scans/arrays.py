@@ -10,6 +10,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from davnet.data.kitti.sweeps import read_sweep
+from davnet.data.raw import float_type, read_raw
 from davnet.data.scans.limits import check_bytes, check_claim
 from davnet.extras import import_extra
 from davnet.scan_format import ScanFormat
@@ -43,9 +44,9 @@ def read_npz(path: Path, _: ScanFormat) -> Table:
         colour = next((read(name) for name in ("rgb", "colour", "colours", "color", "colors") if name in members), None)
         features = {"intensity": read("intensity").ravel()} if "intensity" in members else {}
     if colour is not None:
-        features |= dict(zip(("red", "green", "blue"), colour.T, strict=False))
-    if features and table.shape[1:] in ((3,), (4,)):
-        return dict(zip(("x", "y", "z", "intensity"), table.T, strict=False)) | features
+        features |= dict(zip(("red", "green", "blue"), np.moveaxis(colour, -1, 0), strict=False))
+    if features and table.ndim > 1 and table.shape[-1] in (3, 4):
+        return dict(zip(("x", "y", "z", "intensity"), np.moveaxis(table, -1, 0), strict=False)) | features
     return table
 
 
@@ -69,10 +70,10 @@ def read_bin(path: Path, scan_format: ScanFormat) -> NDArray[Any]:
             f"it does not say how many columns it has (its size allows {fitting}); "
             "give their number or names with --columns, as in --columns x,y,z,intensity"
         )
-    if size % (4 * columns):
-        raise ValueError(f"it ends in the middle of a point of {columns} float32 columns")
-    check_claim(size // (4 * columns))
-    return np.fromfile(path, "<f4").reshape(-1, columns)
+    names = scan_format.column_names() or ["x", "y", "z"]
+    dtype = float_type(path, columns, [names.index(axis) for axis in "xyz"])
+    check_claim(size // (dtype.itemsize * columns))
+    return read_raw(path, dtype, columns)
 
 
 def _points_name(names: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,10 +22,21 @@ _LONGEST_RECORD = 2**16
 _EARTH_RADIUS = 6.37e6
 
 
+@contextmanager
+def _panics_as_errors() -> Iterator[None]:
+    """A panic in the LAZ decoder's Rust is no `Exception`, so it would end a whole batch. Its class has no module."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        raise ValueError(f"the LAZ decoder failed ({error}); decompress it with laszip") from error
+
+
 def read_las(path: Path, _: ScanFormat) -> Table:
     import laspy
 
-    with laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
+    with _panics_as_errors(), laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
         header = file.header
         room = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size
         check_claim(header.point_count, MOST_POINTS if header.are_points_compressed else max(0, room))

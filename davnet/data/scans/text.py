@@ -12,6 +12,7 @@ import numpy as np
 
 from davnet.data.fields import (
     as_number,
+    check_no_error_value,
     check_unit,
     is_prose,
     mixes_marks,
@@ -87,9 +88,25 @@ def read_text(path: Path, scan_format: ScanFormat) -> Table:
     names = names or header or _USUAL_COLUMNS.get(path.suffix.lower(), [])
     if max(shape.numbers) < len(names) <= shape.width:
         return {names[place]: column for place, column in zip(shape.numbers, rows.T, strict=True)}
-    if rows.shape[1] > 3 and len(rows) > 9 and (np.diff(rows[:, 0]) == 1).all():
-        raise ValueError("its first column numbers the rows; name the columns with --columns, as in --columns _,x,y,z")
+    if _starts_with_point_numbers(rows[:_BLOCK]):
+        # Surveyors put either northing or easting first, and nothing in the numbers says which.
+        rest = ",_" * (shape.width - shape.numbers[3] - 1)
+        skipped = "_," * shape.numbers[1]
+        raise ValueError(
+            f"its first column numbers the rows; say which columns follow, as in --columns {skipped}x,y,z{rest}, "
+            f"or {skipped}y,x,z{rest} if northing comes first (x,y,z,_{rest} if the first is x after all)"
+        )
     return rows
+
+
+def _starts_with_point_numbers(rows: Floats) -> bool:
+    """They are whole, and may have gaps, be out of order, or start again."""
+    numbers = rows[:, 0]
+    if rows.shape[1] < 4 or len(rows) < 4 or (numbers != numbers.round()).any():
+        return False
+    if (rows[:, 1:3] != rows[:, 1:3].round()).any(axis=0).all():  # A whole x would have a whole y beside it.
+        return 20 * len(np.unique(numbers)) > len(rows)
+    return len(rows) > 9 and bool((np.diff(numbers) > 0).all())
 
 
 def text_units(path: Path) -> Units:
@@ -120,7 +137,7 @@ def _first_point(path: Path, lines: list[_Line]) -> tuple[_Shape | None, int]:
     for number, line in lines[:start]:
         bare = line.strip(BLANK)
         is_title = is_prose(bare) and (shape or bare.lower().startswith("x"))
-        if not (is_title or bare.startswith(_COMMENTS) or bare.isdecimal()):
+        if not (_is_comment(path, (number, bare)) or is_title or bare.isdecimal()):
             raise _bad_row(path, (number, line), shape)
     if start == _FIRST_ROWS:
         raise ValueError(f"none of its first {start} rows is a point")
@@ -133,12 +150,23 @@ def _blocks(path: Path, shape: _Shape, lines: Iterator[_Line], counts: list[int]
     while block := list(itertools.islice(lines, _BLOCK)):
         if counts:
             counts += [int(line) for _, line in block if line.isdecimal()]
-        block = [each for each in block if not each[1].startswith(_COMMENTS) and not (counts and each[1].isdecimal())]
+        block = [each for each in block if not _is_comment(path, each) and not (counts and each[1].isdecimal())]
         check_claim(total := total + len(block))
         try:
             yield shape.parse([line for _, line in block]) if block else np.empty((0, len(shape.numbers)))
         except ValueError:
             raise _bad_row(path, next(each for each in block if not _fits(shape, each[1])), shape) from None
+
+
+def _is_comment(path: Path, line: _Line) -> bool:
+    number, text = line
+    if not text.startswith(_COMMENTS):
+        return False
+    try:
+        check_no_error_value(text)
+    except ValueError as error:
+        raise InputError(f"{path}, row {number}: {error}") from None
+    return True
 
 
 def _fits(shape: _Shape, line: str) -> bool:

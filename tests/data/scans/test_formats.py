@@ -11,6 +11,7 @@ import pytest
 from davnet import InputError, ScanFormat
 from davnet.data import read_points
 from tests.data.scans.formats import COLOUR, INTENSITY, WRITERS, XYZ
+from tests.skips import NO_PYE57
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -148,6 +149,30 @@ def test_other_tools_files_give_the_points_that_they_declare(real_data, name, po
         colour,
         intensity,
     )
+
+
+def test_an_e57_may_have_16_bit_colour(real_data):
+    pytest.importorskip("pye57", reason=NO_PYE57)
+    cloud = read_points(real_data / "formats/e57/ColourRepresentation.e57")
+    assert (len(cloud), np.abs(cloud.xyz).max()) == (153, pytest.approx(0.5))
+    assert np.unique((cloud.colour * 65535).round()).tolist() == [0, 65280]
+
+
+def test_a_damaged_e57_is_refused_in_one_line(tmp_path):
+    WRITERS["scan.e57"](path := tmp_path / "scan.e57")
+    path.write_bytes(path.read_bytes()[:1500])
+    with pytest.raises(InputError, match=r"\A.*scan\.e57: cannot be read.*\Z"):
+        read_points(path)
+
+
+def test_a_panic_in_the_laz_decoder_is_an_error_of_that_file(tmp_path, monkeypatch):
+    def panic(*_):
+        raise type("PanicException", (BaseException,), {})("not implemented")
+
+    WRITERS["scan.laz"](tmp_path / "scan.laz")
+    monkeypatch.setattr("laspy.LasReader.read_points", panic)
+    with pytest.raises(InputError, match=r"scan\.laz.*decoder failed \(not implemented\)"):
+        read_points(tmp_path / "scan.laz")
 
 
 def test_a_raw_depth_frame_stands_upright_on_its_floor(real_data):

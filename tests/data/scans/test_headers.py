@@ -1,10 +1,12 @@
 import struct
+from pathlib import Path
 
 import laspy
 import numpy as np
 import pytest
 from laspy.vlrs.vlrlist import VLRList
 
+import davnet
 from davnet import Detections, InputError, ScanFormat, Scene
 from davnet.data import read_points
 from davnet.data.scans import format_of
@@ -142,3 +144,11 @@ def test_real_surveys_are_read_in_their_headers_units(real_data, name, metres):
 def test_a_real_survey_in_degrees_is_refused(real_data):
     with pytest.raises(InputError, match=r"autzen-dd\.las.*degrees.*project"):
         read_points(real_data / "formats/las/autzen-dd.las")
+
+
+def test_a_model_answers_in_the_headers_units(tmp_path, rooms):
+    detector = davnet.load(Path(__file__).parents[2] / "stored/format-1-pointnet/model.safetensors")
+    path = write(tmp_path / "a.las", {3072: 32610, 4099: 9002}, rooms[0].scan.xyz / [1, 1, FT])
+    expected = detector.predict(Scene(laspy.read(path).xyz * [1, 1, FT]))
+    assert len(expected)
+    np.testing.assert_allclose(detector.predict(path).boxes * [1, 1, FT, 1, 1, FT, 1], expected.boxes, atol=1e-4)

@@ -73,11 +73,31 @@ def test_a_file_without_rows_has_no_points(read, content):
         ("time px py pz\n" + text(), "--columns"),
         (text(";") + "1,200;2.5;3;4\n", "row 4: .*thousands"),
         ("".join(f"{i} 0.5 1.5 2.5\n" for i in range(20)), "numbers the rows"),
+        (text(",") + "#DIV/0!,2,3,4\n", "row 4: #DIV/0!"),
+        ("#N/A,2,3,4\n" + text(","), "row 1: #N/A"),
     ],
 )
 def test_a_damaged_or_ambiguous_file_names_the_cause(read, content, cause):
     with pytest.raises(InputError, match=rf"scan\.csv.*{cause}"):
         read(content)
+
+
+@pytest.mark.parametrize("numbers", [[1, 2, 5, 9, 10, 40], [1003, 17, 18, 500, 2, 1], [1, 2, 3, 1, 2, 3]])
+@pytest.mark.parametrize(("end", "columns"), [("", "_,y,x,z"), (",TREE", "_,y,x,z,_"), (",7,8", "_,y,x,z,_,_")])
+def test_a_survey_led_by_point_numbers_asks_for_its_columns(read, numbers, end, columns):
+    xyz = np.random.default_rng(0).uniform(1000, 1100, (6, 3)).round(3)
+    content = "".join(f"{number},{y},{x},{z}{end}\n" for number, (x, y, z) in zip(numbers, xyz, strict=True))
+    with pytest.raises(InputError, match=f"numbers the rows.*{columns} if northing comes first"):
+        read(content)
+    np.testing.assert_array_equal(read(content, columns=columns).xyz, xyz)
+
+
+def test_whole_coordinates_are_not_taken_for_point_numbers(read):
+    rng = np.random.default_rng(0)
+    in_mm = rng.integers(5000, size=(200, 4))
+    raster = np.column_stack([*np.divmod(np.arange(200), 10), rng.random((200, 2))])
+    for rows in (in_mm, in_mm[in_mm[:, 0].argsort()], raster):
+        np.testing.assert_array_equal(read("".join(f"{x},{y},{z},{i}\n" for x, y, z, i in rows)).xyz, rows[:, :3])
 
 
 def test_units_in_the_names_of_columns_are_used(read):
