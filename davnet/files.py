@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,14 +22,25 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises on names such as ~draft.ply.
 
 
+def printable(name: str) -> str:
+    """A file's name that is not UTF-8 holds bytes that no font or page takes. They are read as Latin-1."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), name)
+
+
 def refuse_to_replace(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
     """Raise if ``output`` is one of the ``inputs``, by whatever name: through a link, or as a hard link."""
-    if (written := _identity(output)) is None:
-        return
-    for each in inputs:
-        if each is not None and _identity(each) == written:
+    refuse_to_replace_any([output], inputs)
+
+
+def refuse_to_replace_any(
+    outputs: Iterable[PathLike], inputs: Iterable[PathLike | None], cure: str = "write to another file"
+) -> None:
+    written = {identity: output for output in outputs if (identity := _identity(output))}
+    for each in inputs if written else ():
+        if each is not None and (identity := _identity(each)) in written:
+            output = written[identity]
             which = "an input" if as_path(each) == as_path(output) else f"the input {each}"
-            raise InputError(f"{output} is {which}, and would be overwritten; write to another file")
+            raise InputError(f"{output} is {which}, and would be overwritten; {cure}")
 
 
 def _identity(path: PathLike) -> tuple[int, int] | str | None:
@@ -106,5 +118,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise
     except MemoryError:
         raise InputError(f"{path}: reading it as {kind} needs more memory than there is") from None
-    except Exception as error:
+    except BaseException as error:
+        # A parser written in Rust panics with an error of its own, which is no Exception.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(f"{path}: cannot be read as {kind}: {error}") from error

@@ -93,3 +93,11 @@ def test_a_full_disk_names_the_file(tmp_path):
 def test_a_latin_1_file_name_survives_json(tmp_path):
     write_json(tmp_path / "a.json", [name := os.fsdecode(b"T\xfcr.ply")])
     assert read_json(tmp_path / "a.json") == [name]
+
+
+def test_a_parsers_panic_is_a_fault_of_the_file_but_ctrl_c_is_not(tmp_path):
+    (path := tmp_path / "old.laz").touch()
+    with pytest.raises(InputError, match=r"old\.laz: cannot be read as a scan: no"), reading(path, "a scan"):
+        raise type("PanicException", (BaseException,), {})("not implemented")
+    with pytest.raises(KeyboardInterrupt), reading(path, "a scan"):
+        raise KeyboardInterrupt

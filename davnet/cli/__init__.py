@@ -1,7 +1,11 @@
 """The ``davnet`` command. Each command imports what it needs when it runs, so that ``--help`` is quick."""
 
+import functools
+import io
 import sys
 import warnings
+from collections.abc import Callable
+from pathlib import Path
 
 import typer
 from pydantic import ValidationError
@@ -18,6 +22,7 @@ from davnet.cli.recall import recall
 from davnet.cli.show import show
 from davnet.cli.train import train
 from davnet.errors import DavnetError
+from davnet.files import as_path
 
 app = typer.Typer(
     help="3D object detection in point clouds.",
@@ -26,25 +31,36 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo)
-app.command()(check)
-app.command()(train)
-app.command("eval")(evaluate)
-app.command()(predict)
-app.command()(show)
-app.command()(recall)
-app.command()(prepare)
-app.command()(convert)
-app.command()(export)
-app.command()(doctor)
+
+
+def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Shells leave the ``~`` in ``--out=~/runs`` as it is."""
+
+    def expanded(value: object) -> object:
+        if isinstance(value, list):
+            return [expanded(each) for each in value]
+        return as_path(value) if isinstance(value, Path) else value
+
+    @functools.wraps(command)
+    def run(**options: object) -> None:
+        command(**{name: expanded(value) for name, value in options.items()})
+
+    return run
+
+
+for _command in (demo, check, train, evaluate, predict, show, recall, prepare, convert, export, doctor):
+    app.command("eval" if _command is evaluate else None)(_with_home_expanded(_command))
 
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A file's or class's name may not fit its encoding.
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="davnet")
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, fault['loc'])) or error.title}: {fault['msg']}" for fault in error.errors())
         sys.exit("\n".join(f"error: {fault}" for fault in faults))
     except (DavnetError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit("\n".join([f"error: {error}", *getattr(error, "__notes__", [])]))

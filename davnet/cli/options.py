@@ -10,9 +10,10 @@ import typer
 
 import davnet
 from davnet.errors import InputError
+from davnet.files import as_path
 
 if TYPE_CHECKING:
-    from davnet import Detector, ScanFormat
+    from davnet import ScanFormat
 
 Data = Annotated[Path, typer.Option(help="The data set's folder. Its layout is recognised.")]
 Split = Annotated[str, typer.Option(help="In an undivided folder, as the model's training divided it.")]
@@ -35,15 +36,14 @@ Settings = Annotated[
 ]
 
 
-def scan_format(unit: str | None, up: str | None, columns: str | None, model: "Detector | None" = None) -> "ScanFormat":
-    """What the options leave open is as in the ``model``'s training files."""
-    usual = model.config.scan_format if model else davnet.ScanFormat()
-    return usual.overridden(unit=unit, up=up, columns=columns)
+def scan_format(unit: str | None, up: str | None, columns: str | None) -> "ScanFormat":
+    """With only the given options set, since those overrule a model's format and a file's header."""
+    return davnet.ScanFormat().overridden(unit=unit, up=up, columns=columns)
 
 
 def import_plugins(plugins: list[str] | None) -> None:
     for plugin in plugins or []:
-        file = Path(plugin).resolve() if plugin.endswith(".py") else None
+        file = as_path(plugin).resolve() if plugin.endswith(".py") else None
         if file and not file.is_file():
             raise InputError(f"--plugin {plugin}: no such file")
         sys.path.insert(0, str(file.parent if file else Path.cwd()))

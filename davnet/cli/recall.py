@@ -24,5 +24,5 @@ def recall(
 
     import_plugins(plugins)
     detector = davnet.load(model, device)
-    scenes = scenes_for(detector, data, split, scan_format(unit, up, columns, detector))
+    scenes = scenes_for(detector, data, split, scan_format(unit, up, columns))
     rich.print(davnet.sampling_recall(detector, scenes, classes=classes))

@@ -6,6 +6,7 @@ import typer
 import davnet
 from davnet.cli.options import Columns, Device, Plugins, Unit, Up, import_plugins, scan_format
 from davnet.errors import InputError
+from davnet.files import refuse_to_replace_any
 
 
 def show(
@@ -26,17 +27,21 @@ def show(
 ) -> None:
     """Draw a scan with its labels and detections, as a page that works offline and as a picture."""
     from davnet.data.datasets import find_scene
+    from davnet.data.formatted import laid_over
 
     import_plugins(plugins)
     if scene is not None and not source.is_dir():
         raise InputError(f"--scene {scene}: {source} is not a data set's folder")
     detector = davnet.load(model, device) if model else None
-    their_format = scan_format(unit, up, columns, detector)
-    shown = find_scene(source, scene, their_format) if source.is_dir() else source
-    view = davnet.show(
-        shown, detector, labels=labels, detections=predictions, scan_format=their_format, min_score=min_score
-    )
+    given = scan_format(unit, up, columns)
+    of_folder = laid_over(given, detector.config.scan_format) if detector else given
+    shown = find_scene(source, scene, of_folder) if source.is_dir() else source
+    view = davnet.show(shown, detector, labels=labels, detections=predictions, scan_format=given, min_score=min_score)
     name = shown.stem if isinstance(shown, Path) else shown.id
-    for path in out or [Path(f"{name}-view.html"), Path(f"{name}-view.png")]:
+    out = out or [Path(f"{name}-view.html"), Path(f"{name}-view.png")]
+    refuse_to_replace_any(out, [model])
+    for path in out:
+        view.check_target(path)
+    for path in out:
         view.save(path)
         typer.echo(f"Saved {path}")

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from davnet.cli.options import (
     parse_settings,
     scan_format,
 )
+from davnet.files import as_path
 
 
 def train(
@@ -23,7 +25,7 @@ def train(
     data: Data,
     out: Annotated[Path | None, typer.Option(help="The run's folder.  [default: runs/RECIPE-DATA]")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Fit the schedule into this many steps.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="Fit the schedule into this many minutes.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Fit the whole run into this many minutes.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Scenes in each step, on all devices.")] = None,
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")] = False,
@@ -46,6 +48,7 @@ def train(
     ] = None,
 ) -> None:
     """Train a detector, and score it on the val split, or on scenes set aside."""
+    started = time.monotonic()  # Before the imports, which take seconds.
     import torch
 
     from davnet.training.run_folder import RunFolder
@@ -54,7 +57,7 @@ def train(
     folder = RunFolder(out or Path("runs") / f"{Path(recipe).stem}-{data.resolve().name}")
     features = {"model.preprocessing.colour": colour, "model.preprocessing.intensity": intensity}
     davnet.train(
-        davnet.recipes.Recipe.from_file(recipe) if recipe.endswith(".json") else recipe,
+        davnet.recipes.Recipe.from_file(as_path(recipe)) if recipe.endswith(".json") else recipe,
         data,
         folder.root,
         scan_format=scan_format(unit, up, columns),
@@ -72,6 +75,7 @@ def train(
         compile=compile or cuda_graphs,
         cuda_graphs=cuda_graphs,
         workers=workers,
+        started=started,
     )
     if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
         typer.echo(f"Saved {folder.model} and {folder.report}")

@@ -7,9 +7,10 @@ which containers are short of. Either side sees the pipe close when the other di
 import functools
 import os
 import pickle
-import random
 import signal
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,9 +20,9 @@ from queue import SimpleQueue
 from typing import Any, NoReturn, Self
 from weakref import WeakSet
 
-import numpy as np
 import torch
 
+from davnet.data.seeding import seed_globals
 from davnet.errors import DavnetError
 
 _FAILED = b""
@@ -46,18 +47,14 @@ class ForkedWorkers[Item]:
         self._idle = SimpleQueue[Connection]()
 
     def __enter__(self) -> Self:
-        for _ in range(self._count):
-            ours, theirs = Pipe()
-            _parent_ends.add(ours)
-            # Python warns that a child inherits the locks of other threads. A worker opens its own output streams and
-            # computes on one thread, so it takes none of the locks that torch and the progress bar hold.
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                pid = os.fork()
-            if pid == 0:
-                self._serve(theirs)
-            theirs.close()
-            self._pids.append(pid)
-            self._idle.put(ours)
+        try:
+            for _ in range(self._count):
+                self._start_one()
+        except BaseException as error:
+            self.__exit__()
+            if isinstance(error, OSError):
+                error.add_note(f"That was on starting {self._count} workers; use fewer with --workers.")
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -89,7 +86,21 @@ class ForkedWorkers[Item]:
             warnings.warn_explicit(message, category, file, line, module, _warned)
         return item
 
-    def _serve(self, pipe: Connection) -> NoReturn:
+    def _start_one(self) -> None:
+        ours, theirs = Pipe()
+        _parent_ends.add(ours)
+        parent = os.getpid()
+        # Python warns that a child inherits the locks of other threads. A worker opens its own output streams and
+        # computes on one thread, so it takes none of the locks that torch and the progress bar hold.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            pid = os.fork()
+        if pid == 0:
+            self._serve(theirs, parent)
+        theirs.close()
+        self._pids.append(pid)
+        self._idle.put(ours)
+
+    def _serve(self, pipe: Connection, parent: int) -> NoReturn:
         global _process_count
         try:
             _process_count = self._count
@@ -98,6 +109,7 @@ class ForkedWorkers[Item]:
             # Terminals and clusters signal the whole group. The parent decides when to stop.
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            threading.Thread(target=_end_with, args=[parent], daemon=True).start()
             torch.set_num_threads(1)
             # The parent's streams may be locked, or hold text that it has yet to write. They stay referenced, since
             # collecting them would write that text a second time.
@@ -110,9 +122,7 @@ class ForkedWorkers[Item]:
 
     def _reply(self, index: int) -> bytes:
         # For users' own random draws: they differ between items, and do not depend on which worker makes one.
-        seed = np.random.SeedSequence([self._seed, index]).generate_state(1).item()
-        for reseed in (torch.default_generator.manual_seed, np.random.seed, random.seed):
-            reseed(seed)
+        seed_globals(self._seed, index)
         with suppress(Exception), warnings.catch_warnings(record=True, action="always") as caught:
             item = self._make(index)
             records = [
@@ -121,6 +131,13 @@ class ForkedWorkers[Item]:
             ]
             return pickle.dumps((item, records))
         return _FAILED
+
+
+def _end_with(parent: int) -> NoReturn:
+    """A worker that is busy, or stuck in a read, would not see its pipe close."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)
 
 
 @functools.cache

@@ -1,10 +1,11 @@
 """How long to train, and how the optimiser's settings change meanwhile."""
 
+import itertools
 import math
 from abc import abstractmethod
-from typing import override
+from typing import Any, Self, override
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from davnet.config import ComponentConfig, Config
 
@@ -72,6 +73,9 @@ class Schedule(Config):
     epochs: PositiveInt = 180
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    plan: tuple[tuple[NonNegativeInt, PositiveInt], ...] = ()
+    """What a run in minutes decided as it went, in pairs: at this step, to end at that one. Each spreads the rest of
+    the schedule over the steps that are left. It goes with ``steps``, and is dropped if those change."""
     learning_rate: PositiveFloat = 0.001
     muon: PositiveFloat | None = None
     """If set, Muon trains the hidden layers' matrices, at this multiple of the learning rate and a fixed momentum."""
@@ -94,5 +98,36 @@ class Schedule(Config):
             return 0.1
         return max(0.5 * math.pow(0.5, self._epoch_at(step) // self.halve_norm_momentum_every), 0.001)
 
+    def replanned(self, step: int, steps: int) -> Self:
+        """The same up to ``step``, and ending at ``steps``."""
+        return self.replace(steps=steps, plan=(*self.plan, (step, steps)))
+
+    def as_planned_at(self, step: int) -> Self:
+        """Without what was decided after ``step``."""
+        plan = [each for each in self.plan if each[0] <= step]
+        return self.replace(steps=plan[-1][1] if plan else None, plan=plan) if self.plan else self
+
     def _epoch_at(self, step: int) -> float:
-        return step * self.epochs / (self.steps or math.inf)
+        if not self.plan:
+            return step * self.epochs / (self.steps or math.inf)
+        left, until = 1.0, step  # The share of the schedule that is left, which each stretch of the plan cuts down.
+        for start, end in reversed(self.plan):
+            if start < until:
+                left *= (end - until) / (end - start)
+                until = start
+        return (1 - left) * self.epochs
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_outdated_plan(cls, fields: Any) -> Any:
+        match fields:
+            case {"plan": [*_, [_, end]]} if end != fields.get("steps"):
+                return {**fields, "plan": ()}
+        return fields
+
+    @model_validator(mode="after")
+    def _plan_goes_forward(self) -> Self:
+        overlaps = any(not start <= then < end for (start, end), (then, _) in itertools.pairwise(self.plan))
+        if overlaps or any(start >= end for start, end in self.plan):
+            raise ValueError("plan: each pair must start before its end, and within the pair before it")
+        return self

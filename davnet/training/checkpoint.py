@@ -1,6 +1,9 @@
 """The state that a run resumes from."""
 
 import hashlib
+import io
+import struct
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +12,18 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from davnet.errors import InputError, TrainingDivergedError
 from davnet.files import atomic_write, reading
-from davnet.model_file import check_format
+from davnet.model_file import SizeLimit, check_finite, check_format
 from davnet.recipes import Recipe
+from davnet.scan_format import ScanFormat
 from davnet.scene import Scene
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# Torch's file is a zip archive. It ends with a record of 22 bytes, the last two being the length of a comment.
+_END_RECORD, _END_RECORD_BYTES = b"PK\5\6", 22
+_DIGEST_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -28,17 +37,72 @@ class Checkpoint:
     """How many steps are done."""
     weights: dict[str, Tensor]
     optimisers: dict[str, Any]
+    budget: dict[str, Any] | None = None
+    """The state of the `Budget`, if the number of steps follows the clock."""
+    format_fields: list[str] | None = None
+    """Those of the scan format that were set, which decides whether a file's header overrules its unit."""
+
+    def scan_format(self) -> ScanFormat:
+        """As the run was given it. Format 1 read no headers, so its unit always holds."""
+        fields = self.recipe.model.scan_format.model_dump()
+        given = [name for name in fields if fields[name]] if self.format_fields is None else self.format_fields
+        return ScanFormat(**{name: fields[name] for name in given})
 
     def save(self, path: Path) -> None:
+        try:
+            check_finite(path, self._tensors())
+        except InputError as error:
+            raise TrainingDivergedError(
+                f"step {self.step} cannot be saved as {error}. The last good checkpoint is kept. Look for stray points "
+                "with 'davnet check', or start again with a lower schedule.learning_rate."
+            ) from None
+        # In memory first, since torch reports a full disk as a fault of its own.
+        archive = io.BytesIO()
+        torch.save(vars(self) | {"format": FORMAT_VERSION, "recipe": self.recipe.model_dump_json()}, archive)
         with atomic_write(path) as file:
-            torch.save(vars(self) | {"format": FORMAT_VERSION, "recipe": self.recipe.model_dump_json()}, file)
+            file.write(_with_digest(archive.getvalue()))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with reading(path, "a davnet checkpoint"):
-            fields = torch.load(path, map_location="cpu", weights_only=True)
+            if not _is_intact(data := path.read_bytes()):
+                raise InputError(
+                    f"{path}: cannot be read, since it is damaged or is no checkpoint; restore it from a copy, or "
+                    "start a new run in another folder"
+                )
+            fields = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
             check_format(path, fields.pop("format"), FORMAT_VERSION)
-            return cls(**fields | {"recipe": Recipe.model_validate_json(fields["recipe"])})
+            checkpoint = cls(**fields | {"recipe": Recipe.model_validate_json(fields["recipe"])})
+            check_finite(path, checkpoint._tensors())
+            with SizeLimit(checkpoint.weights), torch.random.fork_rng(devices=[]):
+                checkpoint.recipe.model.build()
+        return checkpoint
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return self.weights | {
+            f"{name}'s {key} for parameter {index}": value
+            for name, optimiser in self.optimisers.items()
+            for index, state in optimiser["state"].items()
+            for key, value in state.items()
+        }
+
+
+def _with_digest(archive: bytes) -> bytes:
+    """With a SHA-256 of all the rest as the archive's comment, where ``torch.load`` passes over it."""
+    body = archive[:-2] + struct.pack("<H", _DIGEST_BYTES)
+    return body + _digest(body)
+
+
+def _is_intact(data: bytes) -> bool:
+    if not data[-_END_RECORD_BYTES:].startswith(_END_RECORD):
+        return data[-_DIGEST_BYTES:] == _digest(data[:-_DIGEST_BYTES])
+    # Format 1 has no digest. Its parts have checksums, which torch writes but never reads.
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return archive.testzip() is None
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest().encode()
 
 
 def fingerprint(scenes: Sequence[Scene]) -> str:

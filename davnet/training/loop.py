@@ -1,15 +1,17 @@
 """The training loop."""
 
-import time
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from davnet.data.batches import Batches
+from davnet.data.batches import Batch, Batches
 from davnet.data.loading import load_each
+from davnet.data.seeding import seed_globals
 from davnet.errors import TrainingDivergedError
 from davnet.training.log import Log
 from davnet.training.step import GRADIENT_NORM, Learner
@@ -18,59 +20,54 @@ from davnet.training.team import Team
 LOG_EVERY_STEPS = 10
 
 
-class Periodic:
-    """Work to repeat every so many seconds, or more seldom if it would take over a tenth of the time."""
-
-    def __init__(self, work: Callable[[int], object], seconds: float) -> None:
-        self.work = work
-        self.seconds = seconds
-        self._due = time.monotonic() + seconds
-
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due
-
-    def run(self, step: int) -> None:
-        started = time.monotonic()
-        self.work(step)
-        ended = time.monotonic()
-        self._due = ended + (self.seconds and max(self.seconds, 10 * (ended - started)))
-
-
 @dataclass(frozen=True)
 class Loop:
     batches: Batches
     team: Team
     workers: int
 
-    def take_steps(self, learner: Learner, steps: range) -> Iterator[dict[str, Tensor]]:
-        """What each step returns. The device may still be working on it."""
-        batches = load_each(self.batches.__getitem__, steps, self.workers)
-        for step, batch in zip(steps, batches, strict=True):
-            # For components that draw random numbers: a resumed run draws the same ones.
-            torch.manual_seed(
-                np.random.SeedSequence([self.batches.seed, step, self.team.rank]).generate_state(1).item()
-            )
-            yield learner.step(batch.pin_memory() if self.team.on_gpu else batch, step)
+    def run(self, learner: Learner, start: int, log: Log) -> Generator[int]:
+        """Take the steps of the learner's schedule, which the caller may change at each pause.
 
-    def run(self, learner: Learner, steps: range, log: Log, chores: list[Periodic]) -> None:
+        It pauses, with the number of steps done, when their losses are known to be finite and more are to come: after
+        each step on a CPU, and after each log line on a GPU, which must be waited for.
+        """
         unread: dict[int, dict[str, Tensor]] = {}
-        for step, values in zip(steps, self.take_steps(learner, steps), strict=True):
-            unread[step] = values
-            log.advance()
-            done = step + 1
-            if done % LOG_EVERY_STEPS == 0 or done == steps.stop:
-                log.write(
-                    done, self._checked_means(unread) | {"learning_rate": learner.schedule.learning_rate_at(step)}
-                )
+        unlogged: list[Tensor] = []
+        if start == learner.schedule.steps:
+            return
+        torch.default_generator.manual_seed(self.batches.seed)  # Workers derive their seeds from this one.
+        make = self.batches.__getitem__ if self.workers else self._seeded_batch
+        with closing(load_each(make, range(start, sys.maxsize), self.workers)) as batches:
+            for step, batch in enumerate(batches, start):
+                # For components that draw random numbers: a resumed run draws the same ones.
+                seed_globals(self.batches.seed, step, self.team.rank, gpu=self.team.on_gpu)
+                unread[step] = learner.step(batch.pin_memory() if self.team.on_gpu else batch, step)
+                done, names = step + 1, list(unread[step])
+                log.advance(done, learner.schedule.steps)
+                last = done == learner.schedule.steps
+                logs = last or done % LOG_EVERY_STEPS == 0
+                if self.team.on_gpu and not logs:
+                    continue
+                unlogged.append(self._checked(unread, names))
                 unread.clear()
-                # Only now are the weights known to be sound. One clock decides, so that the ranks stay in step.
-                for due in self.team.on_first(lambda: [i for i, chore in enumerate(chores) if chore.is_due()]):
-                    chores[due].run(done)
+                if logs:
+                    rate = learner.schedule.learning_rate_at(step)
+                    self.team.on_first(partial(log.write, done, _means(unlogged, names) | {"learning_rate": rate}))
+                    unlogged.clear()
+                if last:
+                    return
+                yield done
 
-    def _checked_means(self, values: dict[int, dict[str, Tensor]]) -> dict[str, float]:
-        steps, names = list(values), list(next(iter(values.values())))
+    def _seeded_batch(self, step: int) -> Batch:
+        """With the random numbers that a worker would have for it."""
+        seed_globals(self.batches.seed, step)
+        return self.batches[step]
+
+    def _checked(self, values: dict[int, dict[str, Tensor]], names: list[str]) -> Tensor:
+        """(steps, terms): their means over the ranks."""
         table = self.team.mean(torch.stack([torch.stack(list(terms.values())) for terms in values.values()])).cpu()
-        for step, finite in zip(steps, table.isfinite(), strict=True):
+        for step, finite in zip(values, table.isfinite(), strict=True):
             if not finite.all():
                 terms = ", ".join(name for name, sound in zip(names, finite, strict=True) if not sound)
                 scenes = ", ".join(self.batches.scenes[index].id for index in self.batches.scenes_at(step))
@@ -78,5 +75,9 @@ class Loop:
                     f"step {step + 1}: {terms} stopped being finite, on scenes {scenes}. The last good checkpoint is "
                     "kept. Check those scenes' labels, or start again with a lower schedule.learning_rate."
                 )
-        means = dict(zip(names, table.mean(dim=0).tolist(), strict=True))
-        return {"loss": sum(mean for name, mean in means.items() if name != GRADIENT_NORM), **means}
+        return table
+
+
+def _means(tables: list[Tensor], names: list[str]) -> dict[str, float]:
+    means = dict(zip(names, torch.cat(tables).mean(dim=0).tolist(), strict=True))
+    return {"loss": sum(mean for name, mean in means.items() if name != GRADIENT_NORM), **means}

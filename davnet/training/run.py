@@ -1,77 +1,200 @@
 """A run whose recipe is settled: its steps, checkpoints and scores."""
 
-from dataclasses import dataclass
+import math
+import sys
+import warnings
+from contextlib import ExitStack, closing
+from functools import partial
 
 import rich
 
+from davnet.data import read_points
+from davnet.data.formatted import format_of_scene
+from davnet.data.loading import load_each
 from davnet.evaluation import detect_scenes
 from davnet.files import write_json
+from davnet.inference.plausibility import check_size
 from davnet.metrics import Scores, score
 from davnet.recipes import Recipe
-from davnet.scene import Detections
+from davnet.scene import Detections, Scene
+from davnet.training.budget import Budget
 from davnet.training.checkpoint import Checkpoint, fingerprint
+from davnet.training.clock import Periodic
 from davnet.training.data import RunData
-from davnet.training.log import Log, RunLog
-from davnet.training.loop import Loop, Periodic
+from davnet.training.log import Log, RunLog, read_log
+from davnet.training.loop import LOG_EVERY_STEPS, Loop
 from davnet.training.run_folder import RunFolder
 from davnet.training.step import Learner
+from davnet.training.stopping import Stopped, StopRequest
 from davnet.views.report import write_report
 
 VALIDATE_EVERY_SECONDS = 600
 
 
-@dataclass(frozen=True)
 class Run:
-    recipe: Recipe
-    """With its number of steps."""
-    learner: Learner
-    loop: Loop
-    folder: RunFolder
-    data: RunData
+    """With a ``budget``, the number of steps follows the first rank's clock."""
+
+    def __init__(
+        self, recipe: Recipe, learner: Learner, loop: Loop, folder: RunFolder, data: RunData, budget: Budget | None
+    ) -> None:
+        self.learner, self.loop, self.folder, self.data, self.budget = learner, loop, folder, data, budget
+        self.team = loop.team
+        self._recipe = recipe
+        self._val_share = math.ceil(len(data.val) / self.team.size)
+        self._stop = StopRequest()
+        self._saved_step = 0
+
+    @property
+    def recipe(self) -> Recipe:
+        """With the plan so far."""
+        return self._recipe.replace(schedule=self.learner.schedule)
 
     def complete(self, stored: Checkpoint | None, checkpoint_seconds: float, progress: bool) -> None:
-        team, detector = self.loop.team, self.learner.detector
-        if stored:
-            detector.load_state_dict(stored.weights)
-            for name, optimiser in self.learner.optimisers.items():
-                optimiser.load_state_dict(stored.optimisers[name])
-        else:
-            self._save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
-        team.on_first(lambda: write_json(self.folder.recipe, self.recipe.model_dump(mode="json")))
-        team.on_first(lambda: self.data.record_split(self.folder.split, progress))
-        steps = range(stored.step if stored else 0, self.recipe.schedule.steps or 0)
-        with RunLog(self.folder, steps.start, steps.stop, progress) if team.rank == 0 else Log() as log:
-            chores = [
-                Periodic(self._save_checkpoint, checkpoint_seconds),
-                Periodic(lambda step: self._validate(step, log), VALIDATE_EVERY_SECONDS),
-            ]
-            self.loop.run(self.learner, steps, log, chores)
-            self._save_checkpoint(steps.stop)
-            team.on_first(lambda: detector.save(self.folder.model))
-            found, scores = self._validate(steps.stop, log)
-        team.on_first(
-            lambda: write_report(self.folder.report, self.recipe.name, self.folder.logged(), self.data.val, found)
-        )
-        if scores and progress and team.rank == 0:
+        self._begin(stored, progress)
+        log = RunLog(self.folder, self._saved_step, progress) if self.team.rank == 0 else Log()
+        try:
+            with self._stop.listening(), ExitStack() as stack:
+                self.team.enter_on_first(stack, log)
+                self._train(log, checkpoint_seconds)
+                scores = self._finish(log)
+        except OSError as error:
+            error.add_note(f"Once that is mended, {self._how_to_resume()}")
+            raise
+        except KeyboardInterrupt as stopped:
+            if self.team.rank == 0:
+                print(f"Stopped by {str(stopped) or 'Ctrl-C'}; {self._how_to_resume()}", file=sys.stderr, flush=True)
+            raise
+        if scores and progress and self.team.rank == 0:
             rich.print(scores)
 
+    def _begin(self, stored: Checkpoint | None, progress: bool) -> None:
+        if stored:
+            self.learner.detector.load_state_dict(stored.weights)
+            for name, optimiser in self.learner.optimisers.items():
+                optimiser.load_state_dict(stored.optimisers[name])
+            self._saved_step = stored.step
+        else:
+            self.team.on_first(self._rehearse_scoring)
+            self._save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
+        # A plan that still follows the clock is left out, since a recipe with steps would fix their number.
+        self._write_recipe(self.recipe.replace({"schedule.steps": None}) if self.budget else self.recipe)
+        self.team.on_first(lambda: self.data.record_split(self.folder.split, progress))
+
+    def _rehearse_scoring(self) -> None:
+        """Scoring refuses a scan in the wrong unit, and runs code that training does not. Let that fail now."""
+        val, preprocessing = self.data.val, self.learner.detector.preprocessing
+
+        def check(index: int) -> None:
+            check_size(read_points(val[index].scan), preprocessing, format_of_scene(val[index]).unit)
+
+        list(load_each(check, range(len(val)), self.loop.workers))
+        self._detect_some(1)
+
+    def _train(self, log: Log, checkpoint_seconds: float) -> None:
+        chores = [
+            Periodic(self._save_checkpoint, checkpoint_seconds),
+            Periodic(partial(self._validate_midway, log=log), VALIDATE_EVERY_SECONDS),
+        ]
+        before = self._saved_step
+        if not before:
+            self._replan(0, 0)
+        with closing(self.loop.run(self.learner, before, log)) as pauses:
+            self._exclude_from_round()
+            for done in pauses:
+                self._replan(done, done - before)
+                if number := max(self.team.gather(self._stop.number)):
+                    self._save_checkpoint(done)
+                    raise Stopped(number)
+                if done % LOG_EVERY_STEPS == 0:
+                    # One clock decides, so that the ranks stay in step.
+                    for due in self.team.on_first(lambda: [i for i, chore in enumerate(chores) if chore.is_due()]):
+                        chores[due].run(done)
+                self._exclude_from_round()
+                before = done
+
+    def _finish(self, log: Log) -> Scores | None:
+        folder, steps = self.folder, self.learner.schedule.steps or 0
+        self._save_checkpoint(steps)
+        self._write_recipe(self.recipe)
+        self.team.on_first(lambda: self.learner.detector.save(folder.model))
+        with self._stop.obeyed_at_once():
+            found, scores = self._validate(steps, log)
+            self.team.on_first(
+                lambda: write_report(folder.report, self._recipe.name, read_log(folder.metrics), self.data.val, found)
+            )
+        return scores
+
+    def _replan(self, done: int, steps_taken: int) -> None:
+        if not (budget := self.budget):
+            return
+        schedule = self.learner.schedule
+        planned = None if schedule.steps is None else schedule.steps - done
+
+        def steps_left() -> int | None:
+            budget.look(steps_taken)
+            if count := budget.scenes_to_time(self._val_share):
+                self._detect_some(count)
+                budget.scored(count)
+            left = budget.steps_left(planned, self._val_share)
+            if planned is None and left and (excess := budget.excess(self._val_share)):
+                warnings.warn(excess, stacklevel=2)
+            return left
+
+        left = self.team.on_first(steps_left)
+        if left is not None and left != planned:
+            self.learner.schedule = schedule.replanned(done, done + left)
+
+    def _exclude_from_round(self) -> None:
+        """The time just spent counts against the budget, but not as that of steps."""
+        if self.budget:
+            self.budget.look()
+
+    def _write_recipe(self, recipe: Recipe) -> None:
+        self.team.on_first(lambda: write_json(self.folder.recipe, recipe.model_dump(mode="json")))
+
     def _save_checkpoint(self, step: int) -> None:
-        state = (
-            self.learner.detector.state_dict(),
-            {name: each.state_dict() for name, each in self.learner.optimisers.items()},
-        )
-        checkpoint = Checkpoint(self.recipe, fingerprint(self.loop.batches.scenes), step, *state)
-        self.loop.team.on_first(lambda: checkpoint.save(self.folder.checkpoint))
+        def save() -> None:
+            Checkpoint(
+                self.recipe,
+                fingerprint(self.loop.batches.scenes),
+                step,
+                self.learner.detector.state_dict(),
+                {name: each.state_dict() for name, each in self.learner.optimisers.items()},
+                self.budget.state() if self.budget else None,
+                sorted(self.data.scan_format.model_fields_set),
+            ).save(self.folder.checkpoint)
+
+        self.team.on_first(save)
+        self._saved_step = step
+
+    def _how_to_resume(self) -> str:
+        return f"--resume (resume=True) continues from step {self._saved_step} in {self.folder.root}."
+
+    def _validate_midway(self, step: int, log: Log) -> None:
+        if self.team.on_first(lambda: not self.budget or self.budget.has_room_to_score(self._val_share)):
+            self._save_checkpoint(step)
+            with self._stop.obeyed_at_once():
+                self._validate(step, log)
 
     def _validate(self, step: int, log: Log) -> tuple[list[Detections], Scores | None]:
-        team, detector, val = self.loop.team, self.learner.detector, self.data.val
-        team.share_buffers(detector)
+        team, val = self.team, self.data.val
+        team.share_buffers(self.learner.detector)
         if not val:
             return [], None
         # The shares may differ in length: padding them would count some scenes twice.
-        shares = team.gather(detect_scenes(detector, val[team.rank :: team.size], workers=self.loop.workers))
+        shares = team.gather(self._detect(val[team.rank :: team.size]))
         found = [shares[i % team.size][i // team.size] for i in range(len(val))]
         scores = score(val, found)
-        log.write(step, scores.headline())
+        team.on_first(lambda: log.write(step, scores.headline()))
         team.on_first(lambda: write_json(self.folder.scores, scores.as_dict()))
         return found, scores
+
+    def _detect_some(self, count: int) -> None:
+        """Run on ``count`` val scenes, spread over the set."""
+        val = self.data.val
+        self._detect(val[:: max(1, len(val) // count)][:count])
+
+    def _detect(self, scenes: list[Scene]) -> list[Detections]:
+        # A few scenes are read sooner than workers are started.
+        workers = self.loop.workers if len(scenes) > 2 else 0
+        return detect_scenes(self.learner.detector, scenes, workers=workers)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, cast
 
 import torch
@@ -62,6 +63,12 @@ class Team:
         if error is not None:
             raise error
         return cast(Value, result)
+
+    def enter_on_first(self, stack: ExitStack, context: AbstractContextManager[object]) -> None:
+        def enter() -> None:
+            stack.enter_context(context)
+
+        self.on_first(enter)
 
     def gather[Value](self, own: Value) -> list[Value]:
         """Each rank's value, in order of rank."""

@@ -1,7 +1,7 @@
 """From what the user asks for to a run."""
 
-import copy
-import time
+import math
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,21 +11,26 @@ import torch
 
 from davnet.data import DataSource
 from davnet.data.batches import Batches
-from davnet.detector import Detector, DetectorConfig
+from davnet.data.seeding import seed_globals
+from davnet.detector import Detector
+from davnet.devices import choose_device
 from davnet.errors import InputError
-from davnet.files import PathLike
+from davnet.files import PathLike, as_path, refuse_to_replace
 from davnet.recipes import Recipe
-from davnet.scan_format import STANDARD, ScanFormat
+from davnet.scan_format import ScanFormat
+from davnet.training import clock
+from davnet.training.budget import Budget
 from davnet.training.checkpoint import Checkpoint
-from davnet.training.data import RunData
-from davnet.training.length import count_steps
+from davnet.training.isolation import isolated
 from davnet.training.loop import Loop
-from davnet.training.planning import check_labels, new_recipe, resumed_recipe
+from davnet.training.planning import check_labels
+from davnet.training.request import Request
 from davnet.training.run import Run
 from davnet.training.run_folder import RunFolder
 from davnet.training.step import Execution, Learner
+from davnet.training.stopping import passing_on_signals
 from davnet.training.team import Team
-from davnet.training.transfer import initialise, read_start
+from davnet.training.transfer import Start, initialise, read_start
 
 
 def train(
@@ -51,6 +56,7 @@ def train(
     workers: int | None = None,
     checkpoint_seconds: float = 30,
     progress: bool = True,
+    started: float | None = None,
 ) -> Detector:
     """Train a recipe, or the one of that name, on a folder's ``train`` split or on a list of scenes.
 
@@ -58,46 +64,45 @@ def train(
     folder's ``val`` split or else a fifth of an undivided folder, is scored now and then, and at the end.
     ``scan_format`` gives the files' unit, up axis and columns. ``check`` first compares the labels with the points.
 
-    ``steps``, ``minutes``, ``batch_size``,
-    ``seed`` and ``overrides``, such as ``{"schedule.learning_rate": 0.002}``, change the recipe. ``resume``
+    ``steps``, ``minutes``, ``batch_size``, ``seed`` and ``overrides``, such as ``{"schedule.learning_rate": 0.002}``,
+    change the recipe. The minutes count from this call, or from ``started``, a reading of `time.monotonic`. ``resume``
     continues from the checkpoint in ``out``, if there is one. ``init`` gives a new run its first weights.
 
     The run uses a GPU if there is one. Several ``devices`` share each batch, and each runs its own copy of the
     calling script. ``workers`` processes load the batches: by default up to eight for each GPU, and none on a CPU.
     """
-    started = time.monotonic()
+    started = clock.now() if started is None else started
     if steps is not None and minutes is not None:
         raise InputError("give steps or minutes, not both")
     shortcuts = {"schedule.steps": steps, "schedule.minutes": minutes, "schedule.batch_size": batch_size, "seed": seed}
     changes = {path: value for path, value in shortcuts.items() if value is not None} | dict(overrides or {})
     execution = Execution(precision=precision, compile=compile, cuda_graphs=cuda_graphs)
-    folder, team = RunFolder(Path(out)), Team(device, devices)
+    folder = RunFolder(as_path(out))
+    request = Request(recipe, changes, _expanded(data), _expanded(val), scan_format)
 
-    with ExitStack() as claim:
-        team.on_first(lambda: claim.enter_context(folder.claimed(resume)))
-        stored = team.on_first(lambda: Checkpoint.load(folder.checkpoint) if folder.checkpoint.exists() else None)
-        start = read_start(init) if init is not None and not stored else None
-        before = stored.recipe.model if stored else start.config if start else None
-        run_data = RunData.read(data, val, _scan_format(scan_format, recipe, before), before.split if before else None)
-        scenes, changes = run_data.train, changes | {"model.scan_format": run_data.scan_format}
-        if stored:
-            recipe = resumed_recipe(recipe, scenes, changes, stored)
+    with passing_on_signals(), isolated(choose_device(device)), ExitStack() as claim:
+        team = Team(device, devices)
+        team.enter_on_first(claim, folder.claimed(resume))
+        stored = team.on_first(
+            lambda: Checkpoint.load(folder.checkpoint) if resume and folder.checkpoint.exists() else None
+        )
+        if stored and (resumed := request.resumed(stored)):
+            start, (recipe, run_data) = None, resumed
         else:
-            changes["model.split"] = run_data.split_record()
-            recipe = new_recipe(recipe, scenes, changes, team.size * team.on_gpu, before)
-        check_labels(recipe.model.task, scenes)
+            refuse_to_replace(folder.checkpoint, [None if isinstance(init, Detector) else init])
+            stored, start = None, None if init is None else read_start(init)
+            recipe, run_data = request.new(start.config if start else None, team.size * team.on_gpu)
+        check_labels(recipe.model.task, run_data.train)
+        run_data.check_features(recipe.model.preprocessing)
         if check and not stored:
             team.on_first(lambda: run_data.check(progress))
-        torch.manual_seed(recipe.seed)
-        detector = recipe.model.build()
+        detector = _first_detector(recipe, start)
         if compile and not detector.backbone.static_shapes:
             raise InputError("model.backbone has shapes that change with each scan, so train it without compiling")
-        if start:
-            initialise(detector, start)
 
         schedule = recipe.schedule
         batches = Batches(
-            scenes,
+            run_data.train,
             recipe.model.task,
             detector.preprocessing,
             recipe.augmentation,
@@ -107,17 +112,26 @@ def train(
             static=team.on_gpu or compile,
         )
         loop = Loop(batches, team, team.loader_workers() if workers is None else workers)
-        total = count_steps(
-            schedule, loop, lambda: Learner(copy.deepcopy(detector), schedule, team.fabric, execution), started
-        )
-        recipe = recipe.replace({"schedule.steps": total})
-        learner = Learner(detector, recipe.schedule, team.fabric, execution)
-        Run(recipe, learner, loop, folder, run_data).complete(stored, checkpoint_seconds, progress)
+        if schedule.steps is None and schedule.minutes is None:
+            schedule = schedule.replace(steps=math.ceil(schedule.epochs * len(run_data.train) / schedule.batch_size))
+        learner = Learner(detector, schedule, team.fabric, execution)
+        budget = None
+        if stored and stored.budget and not request.fixes_steps():
+            budget = Budget(**stored.budget)
+        elif schedule.steps is None and schedule.minutes:
+            budget = Budget(60 * schedule.minutes, spent=clock.now() - started)
+        Run(recipe, learner, loop, folder, run_data, budget).complete(stored, checkpoint_seconds, progress)
     return detector.eval()
 
 
-def _scan_format(given: ScanFormat | None, recipe: Recipe | str, before: DetectorConfig | None) -> ScanFormat:
-    """What ``given`` leaves unset is as in the recipe, or else in the model that the run goes on from."""
-    known = STANDARD if isinstance(recipe, str) else recipe.model.scan_format
-    known = before.scan_format if before and known == STANDARD else known
-    return known.replace(given.model_dump(exclude_unset=True)) if given else known
+def _expanded[Source](source: Source) -> Source | Path:
+    return as_path(source) if isinstance(source, str | os.PathLike) else source
+
+
+def _first_detector(recipe: Recipe, start: Start | None) -> Detector:
+    seed_globals(recipe.seed)
+    torch.default_generator.manual_seed(recipe.seed)  # So that `torch.manual_seed` gives the same first weights.
+    detector = recipe.model.build()
+    if start:
+        initialise(detector, start)
+    return detector

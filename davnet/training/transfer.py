@@ -8,7 +8,8 @@ from torch import Tensor
 
 from davnet.detector import Detector, DetectorConfig, load
 from davnet.errors import InputError
-from davnet.files import PathLike
+from davnet.files import PathLike, as_path
+from davnet.model_file import check_finite
 from davnet.task import ObjectClass
 from davnet.training.checkpoint import Checkpoint
 
@@ -20,10 +21,12 @@ class Start(NamedTuple):
 
 def read_start(source: Detector | PathLike) -> Start:
     """From a detector, a model file or a run's checkpoint."""
-    if not isinstance(source, Detector) and Path(source).suffix == ".pt":
-        checkpoint = Checkpoint.load(Path(source))
+    if isinstance(source, Detector):
+        check_finite(Path("init"), source.state_dict())
+    elif as_path(source).suffix == ".pt":
+        checkpoint = Checkpoint.load(as_path(source))
         return Start(checkpoint.recipe.model, checkpoint.weights)
-    detector = source if isinstance(source, Detector) else load(source)
+    detector = source if isinstance(source, Detector) else load(as_path(source))
     return Start(detector.config, detector.state_dict())
 
 

@@ -2,14 +2,18 @@
 
 import html
 import os
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from davnet.data import folder, read_labels, read_points
+from davnet.data.formatted import FormattedScan, converted_where_needed
 from davnet.data.scans import format_of
 from davnet.detector import Detector
 from davnet.errors import InputError
-from davnet.files import PathLike, atomic_write
+from davnet.files import PathLike, as_path, atomic_write, printable, refuse_to_replace
 from davnet.inference.plausibility import check_reading
 from davnet.saved_results import read_results
 from davnet.scan_format import STANDARD, ScanFormat
@@ -25,22 +29,29 @@ class View:
     """A notebook shows it as it is."""
 
     content: Content
+    sources: tuple[Path, ...] = ()
+    """The files that it was made from."""
 
     def html(self) -> str:
         return render("view.html", title=self.content.title, scene=scene_section(self.content))
 
     def save(self, path: PathLike) -> None:
         """As a page for ``.html``, or a picture for ``.png``."""
-        path = Path(path)
-        if path.suffix.lower() not in (".html", ".png"):
-            raise InputError(f"{path}: a view is saved as .html or .png")
+        self.check_target(path := as_path(path))
         with atomic_write(path) as file:
             if path.suffix.lower() == ".html":
                 file.write(self.html().encode(errors="replace"))
             else:
+                _import_matplotlib()
                 from davnet.views.picture import draw  # matplotlib is slow to import.
 
                 draw(self.content).savefig(file, format="png", dpi=110)
+
+    def check_target(self, path: Path) -> None:
+        """Raise if `save` would refuse ``path``."""
+        if path.suffix.lower() not in (".html", ".png"):
+            raise InputError(f"{path}: a view is saved as .html or .png")
+        refuse_to_replace(path, self.sources)
 
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" style="width: 100%; height: 820px; border: 0"'
@@ -57,28 +68,57 @@ def show(
     min_score: float = 0.25,
     title: str | None = None,
 ) -> View:
-    """A scan or a `Scene`, in metres with z up, with its labels and with ``detections`` or those of ``detector``.
+    """A scan or a `Scene`, drawn in metres with z up, with its labels and ``detections`` or those of ``detector``.
 
     A file that lies in a data set brings its ``labels`` along. A ``detector`` adds its votes, the points that each
     sampler kept, and its distributions.
     """
     if detector and detections is not None:
         raise InputError("give a model or saved predictions, not both")
+    sources = [scan, detections]
     usual, stated = detector.config.scan_format if detector else STANDARD, {}
     if scan_format:
         stated = scan_format.model_dump(include=scan_format.model_fields_set)
-    scan_format = (scan_format or STANDARD) if isinstance(scan, Scene) else format_of(scan, usual, **stated)
-    if not isinstance(scan, Scene):
-        path = Path(scan) if isinstance(scan, str | os.PathLike) else None
+    if isinstance(scan, Scene):
+        (scan,) = converted_where_needed([scan], scan_format := scan_format or STANDARD)
+        scan_format = scan.scan.scan_format if isinstance(scan.scan, FormattedScan) else scan_format
+    else:
+        scan_format = format_of(scan, usual, **stated)
+        path = as_path(scan) if isinstance(scan, str | os.PathLike) else None
         scan = Scene(read_points(scan, scan_format), id=path.name if path else "")
         labels = labels or (path and folder.labels_of(path))
     if isinstance(detections, Detections):
         detections = scan_format.our_detections(detections)
     elif detections is not None:
-        detections = read_results(Path(detections), scan, scan_format)
+        detections = read_results(as_path(detections), scan, scan_format)
     if labels:
-        scan = Scene(scan.scan, *read_labels(labels, scan_format), id=scan.id)
+        scan = Scene(scan.scan, *read_labels(as_path(labels), scan_format), id=scan.id)
     if detector:
         scan = Scene(cloud := read_points(scan.scan), scan.boxes, scan.names, scan.id)
         check_reading(detector, cloud, scan_format, unit_stated="unit" in stated, up_stated="up" in stated)
-    return View(gather(scan, title or scan.id or "Scan", min_score, detector, detections))
+    content = gather(scan, printable(title or scan.id or "Scan"), min_score, detector, detections)
+    return View(content, tuple(file for each in [*sources, labels] for file in _files_of(each)))
+
+
+def _files_of(source: object) -> list[Path]:
+    """A data set's scan is a function, with its files among the arguments. A depth frame has an image too."""
+    if isinstance(source, Scene | FormattedScan):
+        return _files_of(source.scan)
+    if isinstance(source, partial):
+        return [file for each in source.args for file in _files_of(each)]
+    if not isinstance(source, str | os.PathLike):
+        return []
+    path = as_path(source).absolute()
+    return [path, *(path.parent.parent.glob("image/*") if path.suffix.lower() == ".png" else [])]
+
+
+def _import_matplotlib() -> None:
+    """Jupyter names its backend to every program that it starts, also to those that lack it. Pictures need none."""
+    if "matplotlib" in sys.modules or not (backend := os.environ.pop("MPLBACKEND", None)):
+        return
+    try:
+        import matplotlib
+    finally:
+        os.environ["MPLBACKEND"] = backend
+    with suppress(ValueError):
+        matplotlib.rcParams["backend"] = backend  # As the import would have, for the caller's own plots.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from davnet.files import atomic_write
+from davnet.files import atomic_write, printable
 from davnet.metrics.indoor import Matches, average_precision, match, precision_envelope
 from davnet.metrics.kitti import kitti_frames
 from davnet.scene import Detections, Scene
@@ -19,7 +19,7 @@ _WORST_SCENES, _POINTS_A_SCENE, _POINTS_A_CURVE = 3, 30_000, 1000
 def write_report(
     path: Path, name: str, log: Sequence[Mapping[str, float]], val: Sequence[Scene], found: Sequence[Detections]
 ) -> None:
-    terms = [key for key in log[0] if key not in ("step", "learning_rate")] if log else []
+    terms = [key for key in next((row for row in log if "loss" in row), {}) if key not in ("step", "learning_rate")]
     values: dict[str, Any] = {"title": f"Training {name}", "losses": _curves(log, terms, "loss terms", "log")}
     if val:
         thresholds = (0.5, 0.7) if kitti_frames(val) else (0.25, 0.5)
@@ -79,6 +79,6 @@ def _worst(matches: Matches, threshold: float, val: Sequence[Scene], found: Sequ
     sections = []
     for i in np.argsort(-(missed + false), kind="stable")[:_WORST_SCENES].tolist():
         if missed[i] + false[i]:
-            title = f"{val[i].id}: {missed[i]} missed, {false[i]} false"
+            title = f"{printable(val[i].id)}: {missed[i]} missed, {false[i]} false"
             sections.append(scene_section(gather(val[i], title, least, found=found[i], most_points=_POINTS_A_SCENE)))
     return {"iou": threshold, "least": least, "scenes": sections}

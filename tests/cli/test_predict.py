@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -77,14 +78,15 @@ def test_labelcloud_files_can_be_trained_on_and_their_corrections_are_kept(davne
     command = "predict", model_file, "new", "--out", "new/labels", "--format", "labelcloud", "--min-score", 0.1
     davnet_command(*command)
     expected = davnet.load(model_file).predict(scan).above(0.1)
-    (scene,) = davnet.data.read_dataset("new")
-    assert list(scene.names) == expected.names != []
-    np.testing.assert_allclose(scene.boxes, expected.boxes, atol=1e-9)
+    boxes, names = davnet.data.read_labels("new/labels/a.json")
+    assert names == expected.names != []
+    np.testing.assert_allclose(boxes, expected.boxes, atol=1e-9)
 
     corrected = Path("new/labels/a.json").read_text().replace("chair", "stool")
     Path("new/labels/a.json").write_text(corrected)
     assert "kept" in davnet_command(*command)
     assert Path("new/labels/a.json").read_text() == corrected
+    assert "stool" in davnet.data.read_dataset("new")[0].names
 
 
 def test_nor_is_the_empty_label_of_a_scan_without_objects(davnet_command, model_file, scan):
@@ -103,3 +105,57 @@ def test_a_scan_in_millimetres_names_the_unit_and_its_option(davnet_command, mod
     davnet_command("predict", model_file, "mm.npy", "--out", ".", "--unit", "mm")
     expected = davnet.load(model_file).predict(scan).boxes * ([1000] * 6 + [1])
     np.testing.assert_allclose(read_detections("mm.txt").boxes, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("out", ["set/labels", "annotations", "other-name"])
+@pytest.mark.parametrize("text", ["", "0 0 0 1 1 1 0 chair 0.9\n"], ids=["no objects", "corrected detections"])
+def test_nor_are_labels_in_a_linked_folder(davnet_command, model_file, scan, out, text):
+    Path("set/points").mkdir(parents=True)
+    shutil.copy(scan, "set/points/a.npy")
+    Path("annotations").mkdir()
+    Path("annotations/a.txt").write_text(text)
+    for link in ("set/labels", "other-name"):
+        Path(link).symlink_to(Path("annotations").absolute())
+    for format in ("rows", "json"):
+        command = "predict", model_file, "set", "--out", out, "--format", format
+        assert "choose another --out" in davnet_command(*command, fails=True)
+    assert {path.name: path.read_text() for path in Path("annotations").iterdir()} == {"a.txt": text}
+
+
+def test_any_failure_on_one_scan_leaves_the_others_to_be_done(davnet_command, model_file, scan, monkeypatch):
+    predict = davnet.Detector.predict
+
+    def fail_on_one(self, path, **options):
+        if path.name == "huge.npy":
+            raise RuntimeError("out of memory")
+        return predict(self, path, **options)
+
+    monkeypatch.setattr(davnet.Detector, "predict", fail_on_one)
+    text = davnet_command("predict", model_file, "huge.npy", scan, "--out", "found", fails=True)
+    assert "error: huge.npy: RuntimeError: out of memory" in text
+    assert len(read_detections("found/val000000.txt"))
+
+
+def test_only_the_options_that_were_given_count_as_stated(davnet_command, model_file, scan, monkeypatch):
+    calls, predict = [], davnet.Detector.predict
+    monkeypatch.setattr(davnet.Detector, "predict", lambda *args, **given: calls.append(given) or predict(*args))
+    davnet_command("predict", model_file, scan, "--out", "found", "--up", "Z")
+    assert calls == [{"tile": True, "up": "z"}]
+
+
+@pytest.mark.parametrize("format", ["rows", "json", "labelcloud"])
+def test_a_latin_1_name_is_printed_and_kept(davnet_command, model_file, scan, format):
+    name = os.fsdecode(b"T\xfcr")
+    shutil.copy(scan, f"{name}.npy")
+    assert "objects" in davnet_command("predict", model_file, ".", "--out", "found", "--format", format)
+    assert len(list(Path("found").glob(f"{name}.*"))) == 1
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(davnet_command, model_file, scan, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    home.mkdir()
+    shutil.copy(scan, home)
+    shutil.copy(model_file, home)
+    davnet_command("predict", "~/model.safetensors", "~", "--out=~/found")
+    assert list(tmp_path.iterdir()) == [home]
+    assert (home / "found/val000000.txt").exists()

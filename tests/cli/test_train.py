@@ -1,13 +1,15 @@
+import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import davnet
 from davnet.data import sunrgbd
 from davnet.recipes import Recipe
 from tests.tiny import tiny_model, tiny_recipe
-from tests.training.runs import UNMEASURED, files, logged
+from tests.training.runs import UNMEASURED, files, logged, scenes
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ def test_options_and_settings_change_a_recipe_file(train_tiny):
     assert "step 2 of 2: loss" in text
     changes = {"schedule.learning_rate": 0.002, "schedule.batch_size": 3, "augmentation.scale": (1, 1.5)}
     expected = tiny_recipe(steps=2).replace(changes | {"model.refiner": None}, name="mine", seed=7)
-    assert Recipe.from_file("run/recipe.json").replace(UNMEASURED) == expected
+    assert Recipe.from_file("run/recipe.json").replace(UNMEASURED | {"model.split": None}) == expected
 
 
 @pytest.mark.parametrize(
@@ -84,3 +86,27 @@ def test_init_takes_a_model_of_other_classes(train_tiny):
     with pytest.warns(UserWarning, match=r"head\.class_output"):
         train_tiny("--init", "ten.safetensors")
     assert davnet.load("run/model.safetensors").config.task.names == ("chair", "table")
+
+
+@pytest.mark.parametrize("way", [("--init", "first.safetensors"), ("--resume",)])
+def test_the_unit_and_up_axis_of_the_first_model_outlast_other_options(train_tiny, way):
+    theirs = davnet.ScanFormat(unit="ft", up="y", columns="x,y,z")
+    for name in ("points", "labels"):
+        Path("data", name).mkdir(parents=True)
+    for scene in scenes(3):
+        np.save(f"data/points/{scene.id}.npy", scene.scan @ np.linalg.inv(theirs.box_matrix[:3, :3]).T)
+        davnet.data.write_labels(f"data/labels/{scene.id}.txt", scene.boxes, scene.names, theirs)
+    if "--resume" in way:
+        train_tiny("--unit", "ft", "--up", "y", "--columns", "xyz", data="data")
+    tiny_model().replace(scan_format=theirs.replace(columns=None)).build().save("first.safetensors")
+    train_tiny(*way, "--columns", "xyz", data="data")
+    assert davnet.load("run/model.safetensors").config.scan_format == theirs
+
+
+def test_latin_1_names_train_and_resume(davnet_command, recipe_file, data_folder):
+    name = os.fsdecode(b"T\xfcr")
+    shutil.copytree(data_folder, name, ignore=shutil.ignore_patterns("ImageSets"))
+    for path in list(Path(name).glob("*/*")):
+        path.rename(path.with_stem(name + path.stem))
+    davnet_command("train", recipe_file, "--data", name)
+    assert "Saved" in davnet_command("train", recipe_file, "--data", name, "--resume")

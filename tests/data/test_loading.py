@@ -1,5 +1,6 @@
 import os
 import random
+import resource
 import signal
 import subprocess
 import sys
@@ -124,3 +125,29 @@ def test_a_workers_warning_is_filtered_by_its_module():
 def test_a_negative_number_of_workers_is_refused():
     with pytest.raises(InputError, match="at least 0"):
         list(load_each(str, range(3), -1))
+
+
+def test_many_items_need_few_open_files():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(map(int, os.listdir("/dev/fd"))) + 20, hard))  # noqa: PTH208
+    try:
+        items = list(load_each(lambda index: [torch.tensor(index + i) for i in range(300)], range(4), 1))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert torch.tensor(items).tolist() == [list(range(index, index + 300)) for index in range(4)]
+
+
+def test_workers_that_cannot_all_be_started_are_all_ended(monkeypatch):
+    fork, pids = os.fork, []
+
+    def fork_once():
+        if pids:
+            raise BlockingIOError("no more processes")
+        pids.append(fork())
+        return pids[0]
+
+    monkeypatch.setattr(os, "fork", fork_once)
+    with pytest.raises(OSError, match="use fewer with --workers"):
+        list(load_each(str, range(5), 2))
+    with pytest.raises(ChildProcessError):
+        os.waitpid(pids[0], os.WNOHANG)

@@ -26,3 +26,14 @@ def test_ia_ssds_cycle_is_the_published_one():
     schedule = recipes.get("iassd-kitti").schedule.replace(steps=100)
     assert [schedule.learning_rate_at(step) for step in (0, 40, 100)] == pytest.approx([0.001, 0.01, 1e-7])
     assert [schedule.betas_at(step)[0] for step in (0, 40, 100)] == pytest.approx([0.95, 0.85, 0.95])
+
+
+def test_a_new_plan_keeps_the_past_and_spreads_the_rest():
+    schedule = Schedule(epochs=100, learning_rate=1, decay=StepDecay(at_epochs=(25, 75), by=0.5))
+    first = schedule.replanned(2, 102)
+    second = first.replanned(52, 62)
+    assert [second.learning_rate_at(step) for step in (0, 26, 28, 56, 58)] == [1, 1, 0.5, 0.5, 0.25]
+    assert (second.as_planned_at(51), second.as_planned_at(1)) == (first, schedule)
+    assert second.replace(steps=500) == schedule.replace(steps=500)
+    with pytest.raises(ValueError, match="within the pair before"):
+        first.replanned(102, 200)

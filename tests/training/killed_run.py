@@ -1,6 +1,5 @@
 """A run that SIGKILL ends. As a program it takes: folder, threads, the moment's kind and its step."""
 
-import io
 import os
 import signal
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 import torch
 
 from davnet.samplers import Sampler, SamplerConfig, Selection
+from davnet.training.checkpoint import Checkpoint
 from davnet.training.step import Learner
 from tests.tiny import tiny_recipe
 from tests.training.runs import train
@@ -36,17 +36,18 @@ def run(out):
 
 
 def die_while_saving(fatal_step):
-    save = torch.save
+    save = Checkpoint.save
 
-    def save_half(fields, file):
-        if fields["step"] == fatal_step:
-            save(fields, whole := io.BytesIO())
-            file.write(whole.getvalue()[: whole.tell() // 2])
-            file.flush()
-            os.kill(os.getpid(), signal.SIGKILL)
-        save(fields, file)
+    def die_half_way(descriptor):
+        os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
+        os.kill(os.getpid(), signal.SIGKILL)
 
-    torch.save = save_half
+    def save_or_die(self, path):
+        if self.step == fatal_step:
+            os.fsync = die_half_way
+        save(self, path)
+
+    Checkpoint.save = save_or_die
 
 
 def die_while_learning(fatal_step):

@@ -8,6 +8,7 @@ import torch
 import davnet
 from davnet import Scene
 from davnet.data.preprocessing import MEASURED
+from davnet.training.step import Learner
 from tests.tiny import TASK, tiny_recipe
 
 UNMEASURED = {f"model.preprocessing.{name}": None for name in ("scene_width", *MEASURED)}
@@ -27,6 +28,18 @@ def scenes(count=5):
 
 def train(out, recipe=None, data=None, **options):
     return davnet.train(recipe or tiny_recipe(), data or scenes(), out, progress=False, **options)
+
+
+def after_each_step(monkeypatch, act):
+    """``act`` gets the learner and the number of steps done."""
+    learn = Learner.step
+
+    def learn_and_act(self, batch, step):
+        values = learn(self, batch, step)
+        act(self, step + 1)
+        return values
+
+    monkeypatch.setattr(Learner, "step", learn_and_act)
 
 
 def logged(out):

@@ -48,6 +48,11 @@ def test_only_one_rank_logs_and_a_timed_run_ends(runs):
     assert (runs[0] / "timed/model.safetensors").exists()
 
 
+def test_ranks_follow_one_plan_whatever_their_clocks_say(runs):
+    assert len(json.loads((runs[0] / "timed/recipe.json").read_text())["schedule"]["plan"]) > 1
+    torch.testing.assert_close(*(torch.load(runs[0] / f"timed{rank}.pt") for rank in (0, 1)), rtol=0, atol=0)
+
+
 def test_a_refusal_reaches_every_rank(runs):
     assert "already holds a run" in torch.load(runs[0] / "rank1.pt")["refusal"]
 

@@ -2,10 +2,12 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
-from davnet import InputError, Scene
+from davnet import InputError, ScanFormat, Scene
+from davnet.data.scans.crs import Units
 from davnet.training.checkpoint import Checkpoint
 from davnet.training.run_folder import RunFolder
 from tests.tiny import tiny_recipe
@@ -85,3 +87,16 @@ def test_a_damaged_checkpoint_is_named_and_not_replaced(finished):
     with pytest.raises(InputError, match=r"checkpoint\.pt: cannot be read"):
         train(finished, resume=True)
     assert (finished / "checkpoint.pt").read_bytes() == b"damaged"
+
+
+@pytest.mark.parametrize("given", [None, ScanFormat(unit="m")], ids=["the header's", "stated"])
+def test_a_resumed_run_reads_the_unit_that_it_began_with(tmp_path, monkeypatch, given):
+    monkeypatch.setattr("davnet.data.scans.headers.header_units", lambda _: Units("ft"))
+    data = []
+    for scene in scenes(2):
+        np.save(path := tmp_path / f"{scene.id}.npy", scene.scan)
+        data.append(Scene(path, scene.boxes, scene.names, scene.id))
+    first = train(tmp_path / "run", data=data, scan_format=given)
+    assert same_weights(train(tmp_path / "run", data=data, resume=True), first)
+    with pytest.raises(InputError, match="unit: m -> cm"):
+        train(tmp_path / "run", data=data, scan_format=ScanFormat(unit="cm"), resume=True)

@@ -1,5 +1,6 @@
 """Trains on two CPU ranks, and saves what each ends with. Rank 1 only ever gets scenes without boxes."""
 
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 import davnet
 from davnet import Scene
 from davnet.data.batches import Batches
+from davnet.training import clock
 from tests.tiny import tiny_recipe
 from tests.training.runs import scenes
 
@@ -20,7 +22,11 @@ def main(out, devices=None):
     # With one scene on each rank, batch norm hides which rank has objects, so confidence cannot be learned.
     recipe = tiny_recipe().replace({"model.postprocessing.min_confidence": 0})
     detector = davnet.train(recipe, data, out / "run", val=scenes(5), steps=150, checkpoint_seconds=0.2, **options)
-    davnet.train(tiny_recipe(), data, out / "timed", minutes=0.01, **options)
+    # The ranks' clocks disagree, and the first one's slows down.
+    rank, ticks = int(os.environ["LOCAL_RANK"]), itertools.count()
+    clock.now = lambda: (next(ticks) / 30) ** 2 if rank == 0 else 1000 * next(ticks)
+    timed = davnet.train(tiny_recipe(), data, out / "timed", minutes=0.25, **options)
+    torch.save(dict(timed.named_parameters()), out / f"timed{rank}.pt")
     try:
         davnet.train(tiny_recipe(), data, out / "run", **options)
     except davnet.InputError as error:
