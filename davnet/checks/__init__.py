@@ -7,7 +7,6 @@ from davnet.checks.findings import Findings, examine
 from davnet.checks.labels import label_faults, label_slips
 from davnet.data import DataSource, as_scenes, folder
 from davnet.data.datasets import dataset_splits, is_folder, read_splits
-from davnet.data.duplicates import once_in_scenes
 from davnet.data.listing import some_of
 from davnet.data.sketches import Sketch, sketch_each
 from davnet.files import as_path
@@ -27,7 +26,7 @@ def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
             wanted = [split for split in ("train", "val") if split in splits] or splits
             parts = dict(zip(wanted, read_splits(root, wanted, scan_format), strict=True))
         else:
-            parts = {"all": once_in_scenes(as_scenes(data, "all", scan_format))}
+            parts = {"all": as_scenes(data, "all", scan_format)}
         findings = examine([scene for scenes in parts.values() for scene in scenes], scan_format)
     findings.splits.update({split: len(scenes) for split, scenes in parts.items()})
     val = parts.pop("val", [])
