@@ -41,7 +41,7 @@ def votenet_scannet() -> Recipe:
 
 def davnet_sunrgbd() -> Recipe:
     return votenet_sunrgbd().replace(
-        {"model.refiner": DARConfig(), "model.vote_loss.beta": 1.0},
+        {"model.refiner": DARConfig()},
         name="davnet-sunrgbd",
         schedule=_VOTENET_SCHEDULE.replace(epochs=200, decay=StepDecay(at_epochs=(120, 160, 180))),
     )
@@ -50,7 +50,7 @@ def davnet_sunrgbd() -> Recipe:
 def davnet_scannet() -> Recipe:
     refiner = DARConfig(regression=DistributionRegressionConfig(size_range=(-1.0, 2.0)))
     return votenet_scannet().replace(
-        {"model.refiner": refiner, "model.vote_loss.beta": 1.0},
+        {"model.refiner": refiner},
         name="davnet-scannet",
         schedule=_VOTENET_SCHEDULE.replace(learning_rate=0.01, decay=StepDecay(at_epochs=(120, 160))),
     )

@@ -1,9 +1,12 @@
 import math
 
 import pytest
+import torch
 
-from davnet import recipes
+from davnet import ops, recipes
 from davnet.inference.postprocessing import Postprocessing
+from davnet.structures import PointSet, Votes
+from tests.heads.handmade import cubes, proposals_of, targets_of
 
 
 @pytest.mark.parametrize(
@@ -45,9 +48,9 @@ def test_inputs_are_the_published_ones(model, benchmark, classes, oriented, poin
 
 
 @pytest.mark.parametrize(("benchmark", "ends"), [("sunrgbd", [1] * 7), ("scannet", [1, 1, 1, 2, 2, 2])])
-def test_davnet_is_votenet_with_smooth_votes_and_the_published_distributions(benchmark, ends):
+def test_davnet_is_votenet_with_the_published_distributions(benchmark, ends):
     votenet, davnet = (recipes.get(f"{model}-{benchmark}").model for model in ("votenet", "davnet"))
-    assert votenet.differences(davnet.replace(refiner=None)) == ["vote_loss.beta: 0.0 -> 1.0"]
+    assert votenet.differences(davnet.replace(refiner=None)) == []
     refiner = davnet.build().refiner
     assert len(refiner.encoder.grid) == 4 * 4 * 4
     assert refiner.regression.positions.shape[1] == 41
@@ -62,3 +65,31 @@ def test_the_benchmark_protocol_is_kept_for_scoring_alone(name):
     assert model.protocol == Postprocessing(
         min_confidence=0.05, min_points=5, nms_iou=0.25, nms_on_hulls=True, nms_within_class=True, every_class=True
     )
+
+
+DAVNETS = ["davnet-sunrgbd", "davnet-scannet", "davnet-sparse-sunrgbd", "davnet-sparse-scannet"]
+
+
+@pytest.mark.parametrize("name", DAVNETS)
+def test_a_vote_that_misses_by_centimetres_is_pulled_as_hard_as_in_votenet(name):
+    model, seeds = recipes.get(name).model, PointSet.from_input(torch.zeros(1, 1, 3))
+    xyz = torch.full((1, 1, 3), 0.08, requires_grad=True)
+    terms = model.vote_loss.build(model.task)(Votes(seeds, xyz, seeds.features), seeds, targets_of(cubes([[0, 0, 0]])))
+    terms["vote"].backward()
+    assert xyz.grad.flatten().tolist() == [10, 10, 10]
+
+
+@pytest.mark.parametrize("name", DAVNETS)
+@pytest.mark.parametrize("error", [0, 0.3])
+def test_the_refiners_range_never_makes_a_first_stage_box_worse(name, error):
+    model, priors = recipes.get(name).model, torch.tensor([0.4, 1.07, 1.69]).expand(1, 500, 3)
+    refiner = model.refiner.build(8, 8, model.task.replace(oriented=True))
+    sizes = priors * 6 ** (1.5 * torch.rand(1, 500, 3) - 0.5)
+    wanted = torch.cat([torch.randn(1, 500, 3), sizes, 6 * torch.rand(1, 500, 1) - 3], dim=-1)
+    first = wanted + error * torch.cat([sizes, sizes, torch.ones(1, 500, 1)], dim=-1) * (2 * torch.rand(1, 500, 7) - 1)
+    # Half of them describe the same solid crosswise.
+    first[:, ::2] = first[:, ::2, [0, 1, 2, 4, 3, 5, 6]] + torch.tensor([0, 0, 0, 0, 0, 0, math.pi / 2])
+    proposals, ends = proposals_of(first, size_priors=priors), refiner.regression.positions
+    best = refiner.code.decode(refiner.code.encode(wanted, proposals).clamp(ends[:, 0], ends[:, -1]), proposals)
+    before, after = (ops.paired_box_iou_3d(each.double(), wanted.double()) for each in (first, best))
+    assert (after >= before - 1e-4).all()

@@ -2,7 +2,7 @@
 
 from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderConfig
 from davnet.heads.dar.module import DAR, DARConfig, DARLossConfig, Refinement
-from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets
+from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets, ResidualOffsets
 from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig, distribution_statistics
 from davnet.heads.dar.regression import (
     DirectRegression,
@@ -34,6 +34,7 @@ __all__ = [
     "Regressed",
     "Regression",
     "RegressionConfig",
+    "ResidualOffsets",
     "ScaleAdaptiveEncoder",
     "ScaleAdaptiveEncoderConfig",
     "Spread",

@@ -11,12 +11,18 @@ from torch.nn.functional import pad
 from davnet import losses
 from davnet.config import Config
 from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderConfig
-from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets
+from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets, ResidualOffsets
 from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig
 from davnet.heads.dar.regression import DistributionRegressionConfig, Regressed, Regression, RegressionConfig
 from davnet.heads.dar.uncertainty import Spread
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets
 from davnet.task import Task
+
+_CODES: dict[str, type[OffsetCode]] = {
+    "residual": ResidualOffsets,
+    "proposal": ProposalOffsets,
+    "cluster": ClusterOffsets,
+}
 
 
 @dataclass(frozen=True)
@@ -126,7 +132,8 @@ class DARConfig(Config):
     """Without it, boxes stay as the first stage gave them."""
     quality: QualityEstimatorConfig | None = QualityEstimatorConfig()
     """Without it, the score is objectness alone."""
-    offsets_from: Literal["cluster", "proposal"] = "cluster"
+    offsets_from: Literal["residual", "proposal", "cluster"] = "residual"
+    """See `ResidualOffsets`, `ProposalOffsets` and `ClusterOffsets`."""
     passes: PositiveInt = 1
     """How often the same layers refine each box. The paper does it once."""
     auxiliary: bool = False
@@ -142,7 +149,7 @@ class DARConfig(Config):
             encoder=encoder,
             regression=self.regression.build(channels, variables) if self.regression else None,
             quality=self.quality.build(channels, variables, joint) if self.quality else None,
-            code=ClusterOffsets() if self.offsets_from == "cluster" else ProposalOffsets(),
+            code=_CODES[self.offsets_from](),
             auxiliary=self.auxiliary,
             weights=self.loss,
             passes=self.passes,

@@ -23,15 +23,38 @@ class OffsetCode(Protocol):
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor: ...
 
 
+class ResidualOffsets:
+    """Eq. 4: corrections to the proposal's box, in units of its size prior. Zeros leave the box as it is."""
+
+    names: tuple[str, ...] = ("x", "y", "z", "length", "width", "height", "yaw")
+
+    def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
+        origins, first_sizes, heading = split(proposals.boxes)
+        sizes, turn = _least_turn(boxes, heading)
+        shift = (boxes[..., :3] - origins) / _centre_units(proposals)
+        return join(shift, (sizes - first_sizes) / proposals.size_priors, turn / math.pi)
+
+    def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
+        (shift, stretch, turn), (origins, first_sizes, heading) = split(offsets), split(proposals.boxes)
+        return join(
+            origins + shift * _centre_units(proposals),
+            decode_size(encode_size(first_sizes, proposals.size_priors) + stretch, proposals.size_priors),
+            wrap_angle(heading + turn * math.pi),
+        )
+
+
 class ClusterOffsets:
-    """Eq. 4: the centre from the vote cluster and the size from its prior, both in units of that prior."""
+    """The centre from the vote cluster and the size from its prior, both in units of that prior.
+
+    A range of offsets therefore caps the size of every box, whatever the first stage found.
+    """
 
     names: tuple[str, ...] = ("x", "y", "z", "length", "width", "height", "yaw")
 
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         centres, sizes, yaw = split(boxes)
         return join(
-            (centres - proposals.anchors) / self._centre_units(proposals),
+            (centres - proposals.anchors) / _centre_units(proposals),
             encode_size(sizes, proposals.size_priors),
             wrap_angle(yaw - proposals.boxes[..., 6], math.pi) / math.pi,
         )
@@ -39,15 +62,10 @@ class ClusterOffsets:
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
         shift, stretch, turn = split(offsets)
         return join(
-            proposals.anchors + shift * self._centre_units(proposals),
+            proposals.anchors + shift * _centre_units(proposals),
             decode_size(stretch, proposals.size_priors),
             wrap_angle(proposals.boxes[..., 6] + turn * math.pi),
         )
-
-    @staticmethod
-    def _centre_units(proposals: Proposals) -> Tensor:
-        dx, dy, dz = proposals.size_priors.unbind(-1)
-        return torch.stack([dx.maximum(dy), dx.maximum(dy), dz], dim=-1)
 
 
 class ProposalOffsets:
@@ -56,14 +74,10 @@ class ProposalOffsets:
     names: tuple[str, ...] = ("ahead", "left", "up", "length", "width", "height", "yaw")
 
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
-        (centres, sizes, yaw), (origins, units, heading) = split(boxes), split(proposals.boxes)
-        # A quarter turn with length and width exchanged is the same box too.
-        turn = wrap_angle(yaw - heading, math.pi / 2)
-        crosswise = ((yaw - heading - turn) / (math.pi / 2)).round() % 2 == 1
-        dx, dy, dz = sizes.unbind(-1)
-        sizes = torch.where(crosswise[..., None], torch.stack([dy, dx, dz], dim=-1), sizes)
+        origins, units, heading = split(proposals.boxes)
+        sizes, turn = _least_turn(boxes, heading)
         return join(
-            rotate(centres - origins, -heading) / units,
+            rotate(boxes[..., :3] - origins, -heading) / units,
             (sizes / units).clamp(min=SMALLEST_SIZE).log(),
             turn,
         )
@@ -71,3 +85,20 @@ class ProposalOffsets:
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
         (shift, stretch, turn), (origins, units, heading) = split(offsets), split(proposals.boxes)
         return join(origins + rotate(shift * units, heading), units * stretch.exp(), wrap_angle(heading + turn))
+
+
+def _centre_units(proposals: Proposals) -> Tensor:
+    dx, dy, dz = proposals.size_priors.unbind(-1)
+    return torch.stack([dx.maximum(dy), dx.maximum(dy), dz], dim=-1)
+
+
+def _least_turn(boxes: Tensor, heading: Tensor) -> tuple[Tensor, Tensor]:
+    """The sizes, and the smallest turn from ``heading``, that give ``boxes``.
+
+    A quarter turn with length and width exchanged is the same box.
+    """
+    _, sizes, yaw = split(boxes)
+    turn = wrap_angle(yaw - heading, math.pi / 2)
+    crosswise = ((yaw - heading - turn) / (math.pi / 2)).round() % 2 == 1
+    dx, dy, dz = sizes.unbind(-1)
+    return torch.where(crosswise[..., None], torch.stack([dy, dx, dz], dim=-1), sizes), turn

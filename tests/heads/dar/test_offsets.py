@@ -5,10 +5,12 @@ import torch
 from torch.testing import assert_close
 
 from davnet import ops
-from davnet.heads.dar import ClusterOffsets, ProposalOffsets
+from davnet.heads.dar import ClusterOffsets, ProposalOffsets, ResidualOffsets
 from tests.heads.handmade import proposals_of, random_boxes
 
-both_codes = pytest.mark.parametrize("code", [ClusterOffsets(), ProposalOffsets()], ids=["cluster", "proposal"])
+every_code = pytest.mark.parametrize(
+    "code", [ResidualOffsets(), ClusterOffsets(), ProposalOffsets()], ids=["residual", "cluster", "proposal"]
+)
 
 
 def assert_round_trip(code, boxes, proposals):
@@ -17,7 +19,7 @@ def assert_round_trip(code, boxes, proposals):
     assert_close(overlap, torch.ones_like(overlap), rtol=0, atol=1e-4)
 
 
-@both_codes
+@every_code
 def test_decoding_the_offsets_gives_the_same_solid(code):
     proposals = proposals_of(
         random_boxes(2, 200), anchors=torch.randn(2, 200, 3), size_priors=1 + torch.rand(2, 200, 3)
@@ -25,13 +27,13 @@ def test_decoding_the_offsets_gives_the_same_solid(code):
     assert_round_trip(code, random_boxes(2, 200), proposals)
 
 
-@both_codes
+@every_code
 def test_turns_exactly_on_a_fold_give_the_same_solid(code):
     boxes = torch.tensor([[[0, 0, 0, 4, 1, 1, eighths * math.pi / 4] for eighths in range(-8, 9)]])
     assert_round_trip(code, boxes, proposals_of([[[0, 0, 0, 2, 2, 1, 0]] * 17]))
 
 
-@both_codes
+@every_code
 def test_a_box_turned_by_half_a_circle_has_the_same_offsets(code):
     boxes, proposals = random_boxes(1, 50), proposals_of(random_boxes(1, 50))
     turned = boxes + torch.tensor([0, 0, 0, 0, 0, 0, math.pi])
@@ -49,3 +51,9 @@ def test_proposal_offsets_follow_its_axes_and_exchange_the_sides_of_a_crosswise_
     proposals = proposals_of([[[1, 1, 1, 4, 2, 1, math.pi / 2]]])
     offsets = ProposalOffsets().encode(torch.tensor([[[0, 2, 1.1, 2, 8, 1, 0.1]]]), proposals)
     assert_close(offsets[0, 0], torch.tensor([0.25, 0.5, 0.1, math.log(2), 0, 0, 0.1]))
+
+
+def test_residual_offsets_start_from_the_proposal_and_are_in_units_of_the_prior():
+    proposals = proposals_of([[[1, 1, 1, 4, 2, 1, 0.0]]], size_priors=torch.tensor([[[1.0, 2.0, 0.5]]]))
+    offsets = ResidualOffsets().encode(torch.tensor([[[2, 0, 1.1, 4.5, 1, 1, 0.1]]]), proposals)
+    assert_close(offsets[0, 0], torch.tensor([0.5, -0.5, 0.2, 0.5, -0.5, 0, 0.1 / math.pi]))
