@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
 from davnet import ops
-from davnet.losses.foreground import owning_boxes
+from davnet.losses.foreground import owners_of
 from davnet.losses.masks import masked_mean
 from davnet.losses.vote import VoteLoss, VoteLossConfig
 from davnet.structures import LossTerms, PointSet, Targets, Votes
@@ -19,6 +19,7 @@ class ContextualCentroidLoss(VoteLoss):
     """Pulls each seed in or near a box to that box's centre, and to the mean of that box's votes.
 
     Every box weighs the same, however many seeds it has; or every class, if ``classes`` gives their number.
+    Where points have instance labels, those say which box a seed belongs to.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class ContextualCentroidLoss(VoteLoss):
 
     @override
     def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
-        owner = owning_boxes(votes.seeds.xyz, targets, self.margin)
+        owner = owners_of(votes.seeds, targets, self.margin, points)
         in_box = owner[..., None] == torch.arange(targets.boxes.shape[1], device=owner.device)
         members = in_box
         if self.classes is not None:

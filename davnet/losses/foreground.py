@@ -9,7 +9,7 @@ from torch.nn.functional import logsigmoid
 from davnet import ops
 from davnet.boxes import enlarge, rotate, split
 from davnet.losses.masks import squared_centre_distances
-from davnet.structures import Assignment, Targets
+from davnet.structures import Assignment, PointSet, Targets
 
 type CentrenessUse = Literal["none", "weight", "target"]
 """``"weight"`` scales the positive term alone, as IA-SSD's paper does. ``"target"`` is the soft label of its code."""
@@ -22,9 +22,37 @@ def owning_boxes(xyz: Tensor, targets: Targets, margin: float = 0.0) -> Tensor:
     return torch.where(distance.isfinite(), owner, -1)
 
 
+def owners_of(points: PointSet, targets: Targets, margin: float = 0.0, whole: PointSet | None = None) -> Tensor:
+    """(B, N): the box of each point's object, or -1. Instance labels decide if there are any, else `owning_boxes`.
+
+    An instance belongs to the box whose centre is nearest to the middle of its points: those of ``whole``, if given.
+    """
+    if targets.instances is None:
+        return owning_boxes(points.xyz, targets, margin)
+    instance = targets.instances.gather(1, points.source)
+    middles = ops.group(instance_midpoints(whole or points, targets.instances), instance)
+    squared_distance, owner = squared_centre_distances(middles, targets).min(dim=2)
+    # Cropping, or a class that the model lacks, can leave an instance without a box.
+    reach = torch.linalg.vector_norm(targets.boxes[..., 3:6], dim=-1).gather(1, owner) / 2 + margin
+    return torch.where((instance >= 0) & (squared_distance <= reach.square()), owner, -1)
+
+
+def instance_midpoints(points: PointSet, instances: Tensor) -> Tensor:
+    """(B, N, 3), for the input's ``instances`` (B, N): row i is the middle of the bounds of instance i's ``points``."""
+    xyz = points.xyz.detach()
+    rows = (instances.gather(1, points.source) + 1)[..., None].expand_as(xyz)
+    table = xyz.new_zeros((instances.shape[0], instances.shape[1] + 1, 3))
+    low, high = (table.scatter_reduce(1, rows, xyz, end, include_self=False) for end in ("amin", "amax"))
+    return ((low + high) / 2)[:, 1:]
+
+
 def assign_points(xyz: Tensor, targets: Targets, margin: float = 0.0) -> Assignment:
     """Points within ``margin`` metres of a box are positive, and all others negative."""
-    owner = owning_boxes(xyz, targets, margin)
+    return assign_owners(owning_boxes(xyz, targets, margin), targets)
+
+
+def assign_owners(owner: Tensor, targets: Targets) -> Assignment:
+    """Points are positive where ``owner`` (B, N) names a box, and negative where it is -1."""
     return Assignment.from_indices(targets, owner.clamp(min=0), positive=owner >= 0, negative=owner < 0)
 
 

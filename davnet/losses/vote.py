@@ -3,12 +3,13 @@ from typing import override
 
 import torch
 from pydantic import NonNegativeFloat
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.functional import smooth_l1_loss
 
 from davnet import ops
 from davnet.boxes import enlarge
 from davnet.config import ComponentConfig
+from davnet.losses.foreground import instance_midpoints
 from davnet.losses.masks import masked_mean
 from davnet.structures import LossTerms, PointSet, Targets, Votes
 from davnet.task import Task
@@ -43,7 +44,7 @@ class NearestCentreLoss(VoteLoss):
             owned = owned & targets.real[:, None]
         else:
             instance = targets.instances.gather(1, votes.seeds.source)[..., None]
-            centres = ops.group(instance_midpoints(points.xyz, targets.instances), instance)
+            centres = ops.group(instance_midpoints(points, targets.instances), instance)
             owned = instance >= 0
         miss = (votes.xyz[:, :, None] - centres) / self.scale
         errors = smooth_l1_loss(miss, torch.zeros_like(miss), reduction="none", beta=self.beta).sum(dim=-1)
@@ -61,11 +62,3 @@ class NearestCentreLossConfig(VoteLossConfig):
     @override
     def build(self, task: Task) -> NearestCentreLoss:
         return NearestCentreLoss(self.weight, self.beta, self.margin, task.scale)
-
-
-def instance_midpoints(xyz: Tensor, instances: Tensor) -> Tensor:
-    """(B, N, 3): row i is the middle of the bounds of the points ``xyz`` (B, N, 3) whose instance is i."""
-    rows = (instances + 1)[..., None].expand_as(xyz)
-    table = xyz.new_zeros((xyz.shape[0], xyz.shape[1] + 1, 3))
-    low, high = (table.scatter_reduce(1, rows, xyz, end, include_self=False) for end in ("amin", "amax"))
-    return ((low + high) / 2)[:, 1:]

@@ -24,7 +24,7 @@ from davnet.recipes.lidar import davnet_kitti
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule
-from davnet.samplers import ClassAwareSamplerConfig
+from davnet.samplers import ClassAwareSamplerConfig, FarthestPointSamplerConfig
 from davnet.task import Task
 
 FULL_WIDTH = 64
@@ -32,11 +32,11 @@ SCHEDULE = Schedule(learning_rate=0.006, muon=2, weight_decay=0.01, gradient_cli
 
 
 def davnet_plus_sunrgbd() -> Recipe:
-    return _improved(davnet_sunrgbd(), "davnet-plus-sunrgbd")
+    return _with_every_seed_voting(_improved(davnet_sunrgbd(), "davnet-plus-sunrgbd"))
 
 
 def davnet_plus_scannet() -> Recipe:
-    recipe = _improved(davnet_scannet(), "davnet-plus-scannet")
+    recipe = _with_every_seed_voting(_improved(davnet_scannet(), "davnet-plus-scannet"))
     return recipe.replace({"augmentation.quarter_turns": True, "augmentation.scale": (0.9, 1.1)})
 
 
@@ -55,6 +55,20 @@ def _improved(published: Recipe, name: str) -> Recipe:
     # A run of hours needs a lower rate than one of minutes.
     schedule = SCHEDULE.replace(epochs=published.schedule.epochs, learning_rate=0.002)
     return published.replace(name=name, model=model, schedule=schedule)
+
+
+def _with_every_seed_voting(recipe: Recipe) -> Recipe:
+    """In a furnished room half of the seeds lie on objects, and the best-scored leave out whole windows and doors.
+
+    So the sampler picks the centres of clusters instead, spread over all the votes that may be for an object.
+    """
+    voting = recipe.model.voting
+    return recipe.replace(
+        {
+            "model.voting": voting.replace(count=None, sampler=FarthestPointSamplerConfig()),
+            "model.head.clustering.sampler": voting.sampler.replace(spread=True),
+        }
+    )
 
 
 def plus_model(

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import override
 
+import torch
 from pydantic import NonNegativeFloat
-from torch import nn
+from torch import Tensor, nn
 
-from davnet.losses.foreground import CentrenessUse, assign_points, foreground_loss
+from davnet import ops
+from davnet.losses.foreground import CentrenessUse, assign_owners, foreground_loss, owners_of
 from davnet.mlp import OutputLayer, SharedMLP, Widths
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
 from davnet.structures import LossTerms, PointSet, Targets
@@ -14,10 +16,15 @@ from davnet.task import Task
 
 INITIAL_LOGIT = -2.0
 """Most points are background. Starting there keeps them from swamping the first steps."""
+_UNLIKELY_LOGIT = -2.2
+"""A probability of 0.1. It is under `INITIAL_LOGIT`, so an untrained sampler rules out little."""
 
 
 class LearnedSampler(Sampler):
-    """Scores each point for each class, and keeps those whose best score is highest."""
+    """Scores each point for each class, and keeps those whose best score is highest.
+
+    With ``spread``, it samples the farthest points among all that may be on an object.
+    """
 
     def __init__(
         self,
@@ -27,8 +34,10 @@ class LearnedSampler(Sampler):
         centreness: CentrenessUse = "none",
         margin: float = 0.0,
         weight: float = 1.0,
+        spread: bool = False,
     ) -> None:
         super().__init__()
+        self.spread = spread
         self.centreness = centreness
         self.margin = margin
         self.weight = weight
@@ -39,13 +48,16 @@ class LearnedSampler(Sampler):
     @override
     def forward(self, points: PointSet, count: int) -> Selection:
         logits = self.output(self.mlp(points.features))
-        best_first = logits.detach().amax(dim=-1).argsort(dim=1, descending=True, stable=True)
-        return Selection(best_first[:, :count], logits=logits)
+        scores, best_first = logits.detach().amax(dim=-1).sort(dim=1, descending=True, stable=True)
+        if not self.spread:
+            return Selection(best_first[:, :count], logits=logits)
+        picks = _farthest_likely(ops.group(points.xyz.detach(), best_first), scores, count)
+        return Selection(best_first.gather(1, picks), logits=logits)
 
     @override
     def loss(self, points: PointSet, selection: Selection, targets: Targets) -> LossTerms:
         assert selection.logits is not None
-        assignment = assign_points(points.xyz, targets, self.margin)
+        assignment = assign_owners(owners_of(points, targets, self.margin), targets)
         return {"sampling": self.weight * foreground_loss(selection.logits, points.xyz, assignment, self.centreness)}
 
 
@@ -56,10 +68,14 @@ class ClassAwareSamplerConfig(SamplerConfig):
     margin: NonNegativeFloat = 0.0
     """How far outside a box, in metres, a point still counts as on the object."""
     weight: NonNegativeFloat = 1.0
+    spread: bool = False
+    """Spread the picks over all likely points, so that large objects cannot take them all."""
 
     @override
     def build(self, channels: int, task: Task) -> LearnedSampler:
-        return LearnedSampler(channels, self.widths, len(task.classes), self._centreness(), self.margin, self.weight)
+        return LearnedSampler(
+            channels, self.widths, len(task.classes), self._centreness(), self.margin, self.weight, self.spread
+        )
 
     def _centreness(self) -> CentrenessUse:
         return "none"
@@ -74,3 +90,10 @@ class CentroidAwareSamplerConfig(ClassAwareSamplerConfig):
     @override
     def _centreness(self) -> CentrenessUse:
         return "target" if self.soft_target else "weight"
+
+
+def _farthest_likely(xyz: Tensor, logits: Tensor, count: int) -> Tensor:
+    """(B, count): D-FPS on those of ``xyz`` (B, N, 3), best first, that are likely or among the best ``count``."""
+    likely = (logits > _UNLIKELY_LOGIT) | (torch.arange(xyz.shape[1], device=xyz.device) < count)
+    # The others are put on top of the first pick, which hides them without changing any shape.
+    return ops.farthest_point_sample(torch.where(likely[..., None], xyz, xyz[:, :1]), count)

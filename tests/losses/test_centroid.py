@@ -32,3 +32,16 @@ def test_the_margin_takes_in_the_surroundings(margin, expected):
 
 def test_padding_attracts_no_vote():
     assert terms(ContextualCentroidLoss(margin=1), [0.0], [2.0], targets_of([])) == {"vote": 0, "vote_pull": 0}
+
+
+@pytest.mark.parametrize(("instances", "expected"), [([2, 2, 0, -1], 0), ([-1, -1, -1, -1], 0), ([2, 2, 0, 0], 0.25)])
+def test_instance_labels_say_which_box_a_seed_votes_for(instances, expected):
+    # The second seed is nearer to the other centre, and the last lies in both boxes.
+    targets = targets_of(cubes([[0, 0, 0], [0.6, 0, 0]]), instances=torch.tensor([instances]))
+    found = terms(ContextualCentroidLoss(pull=0), [-0.4, 0.45, 0.9, 0.2], [0.0, 0.0, 0.6, 1.6], targets)
+    assert found["vote"] == pytest.approx(expected)
+
+
+def test_an_instance_without_a_box_votes_for_no_other():
+    targets = targets_of(cubes([[0, 0, 0]]), instances=torch.tensor([[0, 1]]))
+    assert terms(ContextualCentroidLoss(pull=0), [0.1, 3.0], [0.0, 3.0], targets)["vote"] == 0

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
 
 from davnet import InputError, Scene, recipes
+from tests.heads.handmade import random_points
 
 UPRIGHT, TURNED = [0, 0, 0, 1, 2, 3], [0, 0, 0, 1, 2, 3, 0.5]
 
@@ -57,3 +59,11 @@ def test_a_plus_recipe_is_fed_and_scored_as_its_benchmarks_davnet_is(benchmark):
     plus, published = (recipes.get(f"{name}-{benchmark}").model for name in ("davnet-plus", "davnet"))
     for field in ("preprocessing", "postprocessing", "protocol"):
         assert getattr(plus, field) == getattr(published, field)
+
+
+@pytest.mark.parametrize("name", ["davnet-plus-scannet", "davnet-plus-sunrgbd"])
+def test_in_a_room_every_seed_of_a_plus_recipe_votes(name):
+    model = recipes.get(name).model
+    seeds = random_points(model.backbone.seed_count(model.preprocessing.points), scenes=1)
+    assert torch.equal(model.voting.build(8, model.task)(seeds).seeds.source, seeds.source)
+    assert model.head.clustering.sampler.spread
