@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from davnet import PointCloud, Scene, ops
-from davnet.data import Augmentation, Pasting
+from davnet.data import Augmentation, Pasting, read_dataset, read_points
 from davnet.data.batches import Batches
 from davnet.data.pasting import ObjectBank
 from davnet.data.preprocessing import Preprocessing
@@ -154,3 +154,70 @@ def test_objects_land_on_others_only_if_their_class_does_so_in_the_data(stacked)
     assert (bottoms > 0.9).any() == stacked
     for scene, _ in results:
         assert ops.box_iou_3d(*[torch.tensor(scene.boxes)] * 2).triu(1).max() < 1e-9
+
+
+def street(i, slope, reflections):
+    """Four cars on a road. Beside it are trees, which hide the ground under them."""
+    rng = np.random.default_rng(i)
+    road = np.column_stack([rng.uniform((0, -8), (60, 8), (4000, 2)), rng.normal(0, 0.02, 4000)])
+    road[: int(reflections * len(road)), 2] = rng.uniform(-3, -0.5, int(reflections * len(road)))
+    trees = rng.uniform((0, 8, 0.9), (60, 14, 5), (2000, 3))
+    centres = np.column_stack([np.arange(8, 51, 14) + rng.uniform(-4, 4, 4), rng.uniform(-7, 7, 4), np.full(4, 0.8)])
+    cars = centres[:, None] + rng.uniform(-0.7, 0.7, (4, 60, 3))
+    xyz = np.vstack([road, trees, *cars, [[30, 0, -9999], [31, 1, 300]]])
+    for rows in (xyz, centres):
+        rows[:, 2] += slope * rows[:, 0]
+    return Scene(PointCloud(xyz), np.hstack([centres, np.tile([4, 1.8, 1.6], (4, 1))]), ["car"] * 4)
+
+
+def pasted_boxes(scenes, pasting):
+    """For each scene: the boxes that it gains."""
+    bank = ObjectBank(pasting, scenes, lambda i: read_points(scenes[i].scan))
+    for i, scene in enumerate(scenes):
+        fuller = bank.paste(scene, read_points(scene.scan), np.random.default_rng(i))[0]
+        yield fuller.boxes[len(scene.names) :]
+
+
+@pytest.mark.parametrize(("slope", "reflections"), [(0, 0), (0.1, 0), (-0.05, 0.12)])
+def test_cars_stand_on_the_road_and_not_on_trees_or_reflections(slope, reflections):
+    scenes = [street(i, slope, reflections) for i in range(8)]
+    boxes = np.vstack(list(pasted_boxes(scenes, Pasting(fill_to={"car": 20}, shift=6))))
+    assert len(boxes) > 40
+    assert np.abs(boxes[:, 2] - 0.8 - slope * boxes[:, 0]).max() < 0.25
+
+
+def test_cars_stand_on_real_roads(real_data):
+    scenes, heights = read_dataset(real_data / "kitti-mini", "train")[::4], []
+    for scene, boxes in zip(scenes, pasted_boxes(scenes, Pasting(fill_to={"Car": 20})), strict=True):
+        xyz = read_points(scene.scan).xyz
+        road = xyz[np.abs(xyz[:, 2] + 1.7) < 0.5]  # The sensor is 1.7 m above it.
+        rows, on = np.column_stack([road[:, :2], np.ones(len(road))]), slice(None)
+        for within in (0.3, 0.2, 0.1, 0.1, 0.1):
+            plane = np.linalg.lstsq(rows[on], road[on, 2])[0]
+            on = np.abs(road[:, 2] - rows @ plane) < within
+        heights += list(boxes[:, 2] - boxes[:, 5] / 2 - boxes[:, :2] @ plane[:2] - plane[2])
+    assert len(heights) > 150
+    assert np.mean(np.abs(heights) > 0.5) < 0.02
+
+
+def test_cups_stay_on_a_table_that_has_no_label():
+    def laid_table(i):
+        rng = np.random.default_rng(i)
+        floor, top = np.pad(rng.uniform(-2, 2, (4000, 2)), ((0, 0), (0, 1))), rng.uniform(-1, 1, (1000, 2))
+        box = np.array([*rng.uniform(-0.7, 0.7, 2), 0.75, 0.1, 0.1, 0.1])
+        parts = floor[np.abs(floor).max(axis=1) > 1], np.column_stack([top, np.full(1000, 0.7)])
+        return Scene(PointCloud(np.vstack([*parts, box[:3] + rng.uniform(-0.05, 0.05, (40, 3))])), [box], ["cup"])
+
+    boxes = np.vstack(list(pasted_boxes([laid_table(i) for i in range(8)], Pasting(fill_to={"cup": 8}))))
+    assert len(boxes) > 20
+    assert boxes[:, 2] == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_full_bank_keeps_every_object_and_thins_the_densest(monkeypatch):
+    monkeypatch.setattr("davnet.data.pasting.bank.MOST_STORED_POINTS", 1000)
+    scenes = [chair_on_a_floor(i, points=20 if i % 2 else 900) for i in range(8)]
+    bank = ObjectBank(Pasting(fill_to={"chair": 9}), scenes, lambda i: scenes[i].scan)
+    counts = sorted(len(each.cloud) for each in bank._objects["chair"])
+    assert counts[:4] == [20] * 4
+    assert len(counts) == 8
+    assert 800 < sum(counts) <= 1000

@@ -8,22 +8,8 @@ from numpy.typing import NDArray
 
 from davnet import ops
 from davnet.data.geometry import inside
+from davnet.data.pasting.ground import columns
 from davnet.scene import Floats
-
-
-def ground_under(boxes: Floats, xyz: Floats) -> Floats:
-    """(K,): the height of the lowest tenth of the points in each box's footprint, or else within its length of that.
-
-    It is infinite where there are none.
-    """
-    columns = _columns(boxes)
-    surroundings = columns + 2 * boxes[:, 3:5].max(axis=1, keepdims=True) * [0, 0, 0, 1, 1, 0, 0]
-    ground = np.full(len(boxes), np.inf)
-    for i, (under, near) in enumerate(zip(inside(xyz, columns).T, inside(xyz, surroundings).T, strict=True)):
-        heights = xyz[under if under.any() else near, 2]
-        if len(heights):
-            ground[i] = np.partition(heights, len(heights) // 10)[len(heights) // 10]
-    return ground
 
 
 def place(boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: Sequence[bool]) -> dict[int, Floats]:
@@ -33,7 +19,7 @@ def place(boxes: Floats, taken: Floats, grounded: NDArray[np.bool_], may_stack: 
     """
     every = np.vstack([boxes, taken])
     overlaps = ops.box_iou_bev(torch.tensor(boxes), torch.tensor(every)).numpy() > 0
-    centred_over = inside(boxes[:, :3], _columns(every))
+    centred_over = inside(boxes[:, :3], columns(every))
     standing = list(range(len(boxes), len(every)))
     for i in range(len(boxes)):
         top = max((j for j in standing if overlaps[i, j]), key=lambda j: every[j, 2] + every[j, 5] / 2, default=None)
@@ -49,8 +35,4 @@ def stands_on_another(boxes: Floats) -> NDArray[np.bool_]:
     """(K,): which of a scene's boxes have their bottom at about the top of one that they are centred over."""
     bottoms, tops = boxes[:, 2] - boxes[:, 5] / 2, boxes[:, 2] + boxes[:, 5] / 2
     resting = np.abs(bottoms[:, None] - tops) < 0.3 * boxes[:, 5]
-    return np.asarray((inside(boxes[:, :3], _columns(boxes)) & resting).any(axis=1))
-
-
-def _columns(boxes: Floats) -> Floats:
-    return np.where(np.arange(7) == 5, np.inf, boxes)
+    return np.asarray((inside(boxes[:, :3], columns(boxes)) & resting).any(axis=1))
