@@ -20,9 +20,9 @@ def struct(rows, names):
 
 
 @pytest.fixture
-def sun(tmp_path):
+def sun(tmp_path, request):
     """Three frames, with two boxes, one and none. The only depth is 2 m, at column 3 and row 2, counted from 1."""
-    raw = tmp_path / "raw"
+    raw, prefix = tmp_path / "raw", getattr(request, "param", PREFIX)
     for name in "abc":
         for kind, pixels in (
             ("depth", np.uint16([[0, 0, 0], [0, 0, 2000 << 3]])),
@@ -34,8 +34,8 @@ def sun(tmp_path):
         boxes = [(name, [1.0, 2, 3], [0.25, -0.5, 0.4], [0.0, 1, 0]) for name in (seat, "lamp")]
         frames = [
             (
-                f"{PREFIX}/{name}/depth/0.png",
-                f"{PREFIX}/{name}//image/0.png",
+                f"{prefix}/{name}/depth/0.png",
+                f"{prefix}/{name}//image/0.png",
                 [[4.0, 0, 1], [0, 2, 1], [0, 0, 1]],
                 [[0.0, -1, 0], [1, 0, 0], [0, 0, 1]],
                 struct(boxes[:count], "classname centroid coeffs orientation") if count else [],
@@ -64,6 +64,31 @@ def test_sun_rgbd_gives_upright_points_and_both_versions_of_its_labels(sun, tmp_
     assert [scene.names for scene in read_dataset(tmp_path / "out/sunrgbd_pc_bbox_votes_50k_v2_val", "val")] == [
         ("sofa",)
     ]
+
+
+@pytest.mark.parametrize(
+    "sun",
+    ["/" + PREFIX, "/data1/someone/SUNRGBD/kv1", "/data1/SUNRGBD/SUNRGBD/kv1", r"D:\sets\SUNRGBD\kv1"],
+    indirect=True,
+)
+def test_paths_in_the_metadata_count_from_the_folder_sunrgbd(sun, tmp_path):
+    prepare(sun, tmp_path / "out", 0)
+    assert [scene.id for scene in read_dataset(tmp_path / "out")] == ["000001", "000003"]
+
+
+@pytest.mark.parametrize(
+    ("sun", "reason"), [("/data1/kv1", "does not lead through"), ("/SUNRGBD/kv9", "lists none of")], indirect=["sun"]
+)
+def test_metadata_that_names_no_listed_frame_is_refused(sun, tmp_path, reason):
+    with pytest.raises(InputError, match=reason):
+        prepare(sun, tmp_path / "out", 0)
+
+
+def test_both_versions_share_their_points_on_disk_and_a_tilde_is_the_home_folder(sun, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert prepare("~/raw", "~/out", 0) == 3
+    first, second = (tmp_path / "out").glob("*_val/000002_pc.npz")
+    assert first.samefile(second)
 
 
 def test_a_missing_file_is_named_and_a_second_run_makes_only_what_is_lacking(sun, tmp_path):

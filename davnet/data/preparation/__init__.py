@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import track
@@ -13,7 +12,7 @@ from davnet.data.loading import load_each
 from davnet.data.preparation import scannet, sunrgbd
 from davnet.data.preparation.jobs import Job
 from davnet.errors import InputError
-from davnet.files import PathLike
+from davnet.files import PathLike, as_path
 
 _MOST_WORKERS = 16
 
@@ -23,7 +22,7 @@ def prepare(raw: PathLike, out: PathLike, workers: int | None = None) -> int:
 
     A scene with a missing or broken file is passed over. The error at the end names each.
     """
-    raw, out = Path(raw), Path(out)
+    raw, out = as_path(raw), as_path(out)
     if not raw.is_dir():
         raise InputError(f"{raw}: no such folder")
     release = next((each for each in (sunrgbd, scannet) if each.holds(raw)), None)

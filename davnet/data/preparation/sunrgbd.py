@@ -1,7 +1,8 @@
 """SUN RGB-D's frames, with the labels of each version whose metadata is there."""
 
-from functools import partial
-from pathlib import Path, PurePosixPath
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,24 @@ from davnet.files import reading
 
 _METADATA = {"v1": "SUNRGBDtoolbox/Metadata/SUNRGBDMeta.mat", "v2": "SUNRGBDMeta3DBB_v2.mat"}
 _SPLITS = "SUNRGBDtoolbox/traintestSUNRGBD/allsplit.mat"
-_AUTHORS_FOLDER = "/n/fs/sun3d/data"
+
+
+@dataclass(frozen=True)
+class _Frame:
+    depth: Path
+    image: Path
+    intrinsics: Any
+    tilt: Any
+    boxes: dict[Path, NDArray[np.float64]] = field(default_factory=dict)
+    """Each version's, by the stem of its files."""
+
+    def outputs(self) -> list[Path]:
+        return [Path(f"{stem}_{kind}") for stem in self.boxes for kind in ("pc.npz", "bbox.npy")]
+
+    def arrays(self) -> list[NDArray[Any]]:
+        points = unproject(self.depth, self.image, self.intrinsics, self.tilt)
+        kept = points[kept_rows(len(points))].astype(np.float32)
+        return [array for boxes in self.boxes.values() for array in (kept, boxes)]
 
 
 def holds(raw: Path) -> bool:
@@ -33,16 +51,19 @@ def jobs(raw: Path, out: Path) -> list[Job]:
             for split, key in (("train", "alltrain"), ("val", "alltest"))
             for folder in _load(raw / _SPLITS, key)
         }
-    made = []
+    # The versions differ only in their labels, so each frame's points are made once.
+    frames: dict[Path, _Frame] = {}
     for version, path in versions.items():
         with reading(path, "SUN RGB-D's metadata"):
-            for number, frame in enumerate(_load(path, "SUNRGBDMeta"), start=1):
-                depth, image = _local(raw, frame["depthpath"]), _local(raw, frame["rgbpath"])
+            for number, facts in enumerate(_load(path, "SUNRGBDMeta"), start=1):
+                depth, image = _local(raw, facts["depthpath"]), _local(raw, facts["rgbpath"])
                 if split := split_of.get(depth.parents[1]):
+                    frame = frames.setdefault(depth, _Frame(depth, image, facts["K"], facts["Rtilt"]))
                     stem = out / f"sunrgbd_pc_bbox_votes_50k_{version}_{split}" / f"{number:06d}"
-                    make = partial(_arrays, depth, image, frame["K"], frame["Rtilt"], _boxes(frame["groundtruth3DBB"]))
-                    made.append(Job([Path(f"{stem}_pc.npz"), Path(f"{stem}_bbox.npy")], make))
-    return made
+                    frame.boxes[stem] = _boxes(facts["groundtruth3DBB"])
+    if not frames:
+        raise InputError(f"{raw / _SPLITS}: it lists none of the frames in {' or '.join(map(str, versions.values()))}")
+    return [Job(frame.outputs(), frame.arrays) for frame in frames.values()]
 
 
 def _load(path: Path, name: str) -> list[Any]:
@@ -56,7 +77,11 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _local(raw: Path, stored: str) -> Path:
-    return raw / PurePosixPath(stored.strip()).relative_to(_AUTHORS_FOLDER)
+    """The metadata names files by their places on several of its authors' machines."""
+    parts = re.split(r"[/\\]+", stored.strip())
+    if "SUNRGBD" not in parts:
+        raise ValueError(f"the path {stored!r} does not lead through a folder SUNRGBD")
+    return raw.joinpath(*parts[len(parts) - 1 - parts[::-1].index("SUNRGBD") :])
 
 
 def _boxes(objects: Any) -> NDArray[np.float64]:
@@ -67,8 +92,3 @@ def _boxes(objects: Any) -> NDArray[np.float64]:
         if isinstance(each["classname"], str) and each["classname"] in names and np.all(each["coeffs"])
     ]
     return np.asarray(np.reshape(rows, (-1, 8)) / [*sunrgbd.FROM_STORED, 1])
-
-
-def _arrays(depth: Path, image: Path, intrinsics: Any, tilt: Any, boxes: NDArray[Any]) -> list[NDArray[Any]]:
-    points = unproject(depth, image, intrinsics, tilt)
-    return [points[kept_rows(len(points))].astype(np.float32), boxes]
