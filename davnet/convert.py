@@ -1,7 +1,6 @@
 """Weights from the VoteNet checkpoints of its authors and of mmdetection3d."""
 
 import re
-import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from davnet.backbones import PointNet2Config
 from davnet.detector import Detector, DetectorConfig
 from davnet.errors import InputError
-from davnet.files import PathLike, reading
-from davnet.heads import VoteNetHead
+from davnet.files import PathLike, as_path, reading
+from davnet.heads import VoteNetHead, VoteNetHeadConfig
 
 # A pattern for each official name, and ours. The official stages and convolutions count from 1.
 _RENAMES = (
@@ -42,9 +42,10 @@ _MMDET3D_RENAMES = (
 def convert_votenet(checkpoint: PathLike, config: DetectorConfig, clockwise: bool | None = None) -> Detector:
     """The detector of ``config`` with a VoteNet's weights. A refiner starts untrained.
 
-    Headings are ``clockwise`` in the official checkpoints and in mmdetection3d's before 1.0; by default the file tells.
+    Headings are ``clockwise`` in the official checkpoints and in mmdetection3d's before 1.0. It must be given where
+    the file does not tell. Weights do not record radii, so those of ``config`` are taken: see `radii_of`.
     """
-    path, detector = Path(checkpoint), config.build()
+    path, detector = as_path(checkpoint), config.build()
     if not isinstance(detector.head, VoteNetHead):
         raise InputError("a VoteNet checkpoint needs a recipe with VoteNet's head")
     with reading(path, "a VoteNet checkpoint"):
@@ -53,8 +54,13 @@ def convert_votenet(checkpoint: PathLike, config: DetectorConfig, clockwise: boo
         if stored is None:
             raise ValueError("it has no 'model_state_dict' or 'state_dict'")
         weights = {_rename(name): _without_kernel_axes(name, tensor) for name, tensor in stored.items()}
+        meta = saved.get("meta") or {}
+        _check_radii(path, meta, config)
         if clockwise is None:
-            clockwise = "head.output.bias" in weights or _predates_1_0(path, saved, config.task.oriented)
+            # Only the official code, and mmdetection3d before 0.6, have one output layer.
+            clockwise = "head.output.bias" in weights
+            if config.task.oriented and "head.scores.bias" in weights:
+                _check_made_for_1_0(path, meta)
         for kind in ("weight", "bias"):
             if (scores := weights.pop(f"head.scores.{kind}", None)) is not None:
                 weights[f"head.output.{kind}"] = torch.cat([scores[:2], weights.pop(f"head.boxes.{kind}"), scores[2:]])
@@ -69,6 +75,15 @@ def convert_votenet(checkpoint: PathLike, config: DetectorConfig, clockwise: boo
             raise InputError(f"{path} does not fit this recipe: {name} is {found} there and {wanted} here")
     detector.load_state_dict(weights, strict=False)
     return detector.eval()
+
+
+def radii_of(config: DetectorConfig) -> dict[str, float]:
+    """The backbone's radii and then that of the clusters, by their paths in a recipe."""
+    stages = config.backbone.stages if isinstance(config.backbone, PointNet2Config) else ()
+    radii = {f"model.backbone.stages.{i}.radius": stage.radius for i, stage in enumerate(stages)}
+    if isinstance(config.head, VoteNetHeadConfig):
+        radii["model.head.clustering.radius"] = config.head.clustering.radius
+    return radii
 
 
 class _Inert:
@@ -89,15 +104,29 @@ def _load(path: Path) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True)
 
 
-def _predates_1_0(path: Path, saved: dict[str, Any], oriented: bool) -> bool:
-    version = str((saved.get("meta") or {}).get("mmdet3d_version", ""))
-    if version.startswith("0.") and oriented:
-        warnings.warn(
-            f"{path} is from mmdetection3d {version}, so its headings are taken as clockwise; pass "
-            "--counter-clockwise if it was trained for 1.0",
-            stacklevel=3,
+def _check_made_for_1_0(path: Path, meta: dict[str, Any]) -> None:
+    """An earlier version proves nothing: the models for 1.0 were trained while it was still numbered 0.x."""
+    version = str(meta.get("mmdet3d_version", ""))
+    if "mmengine_version" not in meta and (not version or version.startswith("0.")):
+        raise InputError(
+            f"{path} does not tell which way its headings turn, and the wrong one mirrors every box: it states "
+            f"{f'mmdetection3d {version}' if version else 'no version'}, and models for 1.0 were also saved by 0.x. "
+            "Pass --counter-clockwise if it is for 1.0 or later, such as the one with 20210820 in its name, "
+            "or --clockwise if it is for an earlier release"
         )
-    return version.startswith("0.")
+
+
+def _check_radii(path: Path, meta: dict[str, Any], config: DetectorConfig) -> None:
+    """mmdetection3d saves its config as Python text, which is only searched."""
+    text, ours = str(meta.get("cfg") or meta.get("config") or ""), radii_of(config)
+    stages = re.search(r"\bradius=[(\[]([\d.,\s]+)[)\]]", text)
+    clusters = re.search(r"\bvote_aggregation_cfg=dict\([^()]*(?:\([^()]*\)[^()]*)*?\bradius=([\d.]+)", text)
+    theirs = (
+        [float(each) for each in re.findall(r"[\d.]+", f"{stages[1]} {clusters[1]}")] if stages and clusters else []
+    )
+    if len(theirs) == len(ours) and theirs != list(ours.values()):
+        cure = [f"--set {name}={radius}" for name, radius in zip(ours, theirs, strict=True) if radius != ours[name]]
+        raise InputError(f"{path} was trained with other radii than this recipe's; pass {' '.join(cure)}")
 
 
 def _rename(theirs: str) -> str:

@@ -108,22 +108,52 @@ def in_mmdet3d_names(official, before_0_6=False):
     return weights
 
 
-@pytest.mark.filterwarnings("ignore:.*taken as clockwise")
-@pytest.mark.parametrize(("version", "sense"), [("0.5.0", 1), ("0.17.1", 1), ("1.4.0", -1), (None, -1)])
-def test_mmdet3d_weights_give_the_official_boxes_with_their_own_sense_of_heading(convert, tmp_path, version, sense):
+@pytest.mark.parametrize(
+    ("meta", "clockwise", "sense"),
+    [
+        ({"mmdet3d_version": "0.5.0"}, None, 1),
+        ({"mmdet3d_version": "0.17.1"}, True, 1),
+        ({"mmdet3d_version": "0.17.1"}, False, -1),
+        ({"mmdet3d_version": "1.4.0"}, None, -1),
+        ({"mmengine_version": "0.7.1"}, None, -1),
+    ],
+)
+def test_mmdet3d_weights_give_the_official_boxes_with_their_own_sense_of_heading(
+    convert, tmp_path, meta, clockwise, sense
+):
     official = official_weights()
-    meta = {"mmdet3d_version": version} if version else {}
-    torch.save(
-        {"meta": meta, "logs": Logs(), "state_dict": in_mmdet3d_names(official, version == "0.5.0")}, tmp_path / "m"
-    )
+    weights = in_mmdet3d_names(official, "0.5.0" in meta.values())
+    torch.save({"meta": meta, "logs": Logs(), "state_dict": weights}, tmp_path / "m")
     points = torch.rand(1, 2048, 4)
     expected = convert(official).infer(points).proposals
-    found = convert_votenet(tmp_path / "m", davnet.recipes.get("votenet-sunrgbd").model).infer(points).proposals
+    config = davnet.recipes.get("votenet-sunrgbd").model
+    found = convert_votenet(tmp_path / "m", config, clockwise).infer(points).proposals
     torch.testing.assert_close(found.boxes[..., :6], expected.boxes[..., :6])
     torch.testing.assert_close(wrap_angle(sense * found.boxes[..., 6] - expected.boxes[..., 6]), torch.zeros(1, 256))
     torch.testing.assert_close(found.class_probabilities, expected.class_probabilities)
     torch.testing.assert_close(found.confidence, expected.confidence)
     assert not Logs.loaded
+
+
+@pytest.mark.parametrize("meta", [{"mmdet3d_version": "0.15.0+8f1b2c"}, {"mmdet_version": "2.3.0"}, {}])
+def test_a_checkpoint_that_may_turn_either_way_is_asked_about(tmp_path, meta):
+    torch.save({"meta": meta, "state_dict": in_mmdet3d_names(official_weights())}, tmp_path / "m")
+    with pytest.raises(davnet.InputError, match=r"m does not tell .*--counter-clockwise.*--clockwise"):
+        convert_votenet(tmp_path / "m", davnet.recipes.get("votenet-sunrgbd").model)
+
+
+def test_radii_that_the_checkpoints_own_config_contradicts_are_refused(tmp_path):
+    text = """model = dict(
+        backbone=dict(num_points=(2048, 1024, 512, 256), radius=(0.2, 0.4, 0.8, 1.5)),
+        bbox_head=dict(vote_aggregation_cfg=dict(norm_cfg=dict(type='BN2d'), radius=0.8, num_sample=16)))"""
+    meta = {"mmengine_version": "0.7.1", "cfg": text}
+    torch.save({"meta": meta, "state_dict": in_mmdet3d_names(official_weights())}, tmp_path / "m")
+    recipe, cure = davnet.recipes.get("votenet-sunrgbd"), r"stages\.3\.radius=1\.5 --set \S+clustering\.radius=0\.8$"
+    with pytest.raises(davnet.InputError, match=cure):
+        convert_votenet(tmp_path / "m", recipe.model)
+    convert_votenet(
+        tmp_path / "m", recipe.model.replace({"backbone.stages.3.radius": 1.5, "head.clustering.radius": 0.8})
+    )
 
 
 def test_checkpoints_from_before_batches_were_counted_convert(convert):

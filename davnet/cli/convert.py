@@ -6,6 +6,7 @@ import typer
 import davnet
 from davnet.cli.options import Plugins, Settings, import_plugins, parse_settings
 from davnet.errors import InputError
+from davnet.files import as_path, refuse_to_replace
 
 
 def convert(
@@ -14,19 +15,24 @@ def convert(
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     clockwise: Annotated[
         bool | None,
-        typer.Option("--clockwise/--counter-clockwise", help="Of its headings.  [default: as the file tells]"),
+        typer.Option("--clockwise/--counter-clockwise", help="Of its headings.  [default: if the file tells]"),
     ] = None,
     settings: Settings = None,
     plugins: Plugins = None,
 ) -> None:
     """Turn a VoteNet checkpoint into a model file, or into the start of a DAVNet."""
-    from davnet.convert import convert_votenet
+    from davnet.convert import convert_votenet, radii_of
 
     import_plugins(plugins)
+    out = as_path(out)
+    refuse_to_replace(out, [checkpoint])
     if out.exists():
         raise InputError(f"{out} already exists; remove it, or choose another --out")
     config = davnet.recipes.get(recipe).replace(parse_settings(settings)).model
     convert_votenet(checkpoint, config, clockwise).save(out)
     typer.echo(f"Saved {out}")
+    typer.echo("Weights do not record radii, so these were assumed. If training used others, give them with --set:")
+    for name, radius in radii_of(config).items():
+        typer.echo(f"  {name}={radius}")
     if config.refiner is not None:
         typer.echo("Its refiner is untrained: pass the file to 'davnet train --init' before predicting with it.")
