@@ -17,6 +17,8 @@ FURNITURE_SIDE = 0.75
 """Roughly the mean side, in metres, of the objects that VoteNet's lengths were chosen for."""
 
 _SURVEYED_SCANS, _SURVEYED_POINTS = 16, 20_000
+_MANY_BOXES = 100
+"""Among so many, a single box with a yaw is a slip."""
 
 
 def class_names(names: Iterable[str]) -> list[str]:
@@ -38,7 +40,7 @@ def typical_side(scenes: Sequence[Scene]) -> float:
 
 
 def derive_task(scenes: Sequence[Scene]) -> Task:
-    """The classes in ``scenes`` with their median sizes, whether any box is turned, and the objects' scale."""
+    """The classes in ``scenes`` with their median sizes, whether boxes are turned, and the objects' scale."""
     require_boxes(scenes)
     boxes = np.concatenate([scene.boxes for scene in scenes])
     names = [name for scene in scenes for name in scene.names]
@@ -48,7 +50,7 @@ def derive_task(scenes: Sequence[Scene]) -> Task:
             ObjectClass(name=name, size=np.median(boxes[keys == name.casefold(), 3:6], axis=0).tolist())
             for name in class_names(names)
         ),
-        oriented=bool(boxes[:, 6].any()),
+        oriented=bool(np.count_nonzero(boxes[:, 6]) > (len(boxes) >= _MANY_BOXES)),
         scale=typical_side(scenes) / FURNITURE_SIDE,
     )
 
@@ -90,6 +92,6 @@ def survey_scans(scenes: Sequence[Scene]) -> Survey:
 def _view(xyz: Floats) -> Floats:
     """(2,): the mean direction of the points from the origin; zeros if that is too far off to be their sensor."""
     distances = np.linalg.norm(xyz[:, :2], axis=1, keepdims=True)
-    if len(xyz) == 0 or distances.min() > width_of(xyz):
+    if len(xyz) == 0 or np.percentile(distances, 2) > width_of(xyz):
         return np.zeros(2)
     return np.asarray((xyz[:, :2] / distances.clip(min=1e-9)).mean(axis=0))

@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 from torch import nn
 
@@ -31,3 +31,15 @@ class HeadConfig(ComponentConfig):
 
     def check_votes(self, count: int) -> None:
         """Raise `ValueError`, naming the field, if ``count`` votes a scene are too few."""
+
+    def proposal_count(self, votes: int) -> int:
+        """At most how many proposals come of that many ``votes``."""
+        return votes
+
+    def with_proposals(self, count: int) -> Self:
+        """A copy that makes at least ``count`` proposals, if there are as many votes. Its weights keep their shapes."""
+        return self
+
+    def suited_side(self) -> float | None:
+        """Roughly the mean side, in metres, of the objects that its radii suit. None if it has no radii."""
+        return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import override
+from typing import Self, override
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -173,6 +173,18 @@ class IASSDHeadConfig(HeadConfig, OptionalSampling):
     @override
     def check_votes(self, count: int) -> None:
         self.kept_of(count, "votes")
+
+    @override
+    def proposal_count(self, votes: int) -> int:
+        return self.count or votes
+
+    @override
+    def with_proposals(self, count: int) -> Self:
+        return self.replace(count=self.count and max(count, self.count))
+
+    @override
+    def suited_side(self) -> float:
+        return 0.4 * self.pooling.radius  # The published 4.8 m is for cars, cyclists and pedestrians.
 
 
 def _centre_units(priors: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import override
+from typing import Self, override
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -168,3 +168,15 @@ class VoteNetHeadConfig(HeadConfig):
     def check_votes(self, count: int) -> None:
         if self.clustering.count > count:
             raise ValueError(f"clustering.count is {self.clustering.count}, but there are only {count} votes")
+
+    @override
+    def proposal_count(self, votes: int) -> int:
+        return self.clustering.count
+
+    @override
+    def with_proposals(self, count: int) -> Self:
+        return self.replace({"clustering.count": max(count, self.clustering.count)})
+
+    @override
+    def suited_side(self) -> float:
+        return 2.5 * self.clustering.radius  # The published 0.3 m is for furniture.

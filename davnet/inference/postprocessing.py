@@ -22,6 +22,8 @@ class Postprocessing(Config):
     nms_from_above: bool = False
     """Compare footprints in place of volumes."""
     nms_within_class: bool = False
+    nms_iou_across_classes: float | None = Field(default=None, gt=0, le=1)
+    """With ``nms_within_class``: boxes of two classes that overlap by more than this are still one object."""
     every_class: bool = False
     """Give a copy of each box for every class, in place of its likeliest class alone."""
 
@@ -35,13 +37,19 @@ class Postprocessing(Config):
             keep = keep & (blocks.unflatten(0, (-1, 250)).sum(dim=1, dtype=torch.uint8).sum(dim=0) >= self.min_points)
         return torch.where(keep, confidence, 0)
 
+    def compared(self, boxes: Tensor) -> Tensor:
+        """The solids (P, 7) whose overlaps NMS measures."""
+        solids = axis_aligned_hull(boxes) if self.nms_on_hulls else boxes
+        return footprints(solids) if self.nms_from_above else solids
+
     def rank(self, boxes: Tensor, confidence: Tensor, class_probabilities: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The row, score and label, all (K,) and best first, of each detection among screened proposals."""
         likeliest, classes = class_probabilities.argmax(dim=1), class_probabilities.shape[1]
-        compared = axis_aligned_hull(boxes) if self.nms_on_hulls else boxes
-        compared = footprints(compared) if self.nms_from_above else compared
-        groups = likeliest if self.nms_within_class else None
+        compared, groups = self.compared(boxes), likeliest if self.nms_within_class else None
         kept = ops.nms_3d_mask(compared, confidence, self.nms_iou, groups) & (confidence > 0)
+        if self.nms_within_class and self.nms_iou_across_classes is not None:
+            # The boxes that are out already rank last, so they suppress none that is kept.
+            kept = kept & ops.nms_3d_mask(compared, confidence * kept, self.nms_iou_across_classes)
 
         wanted = (likeliest[:, None] == torch.arange(classes, device=kept.device)) | self.every_class
         scores, order = (confidence[:, None] * class_probabilities).flatten().sort(descending=True, stable=True)

@@ -9,7 +9,10 @@ import numpy as np
 from davnet.backbones import BackboneConfig, SparseUNetConfig
 from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
 from davnet.data.statistics import Survey, survey_scans
+from davnet.detector import DetectorConfig
 from davnet.layers import PoolingConfig
+from davnet.recipes.crowding import most_boxes, with_room
+from davnet.recipes.overlaps import keeping_labels
 from davnet.recipes.plus import FULL_WIDTH, SCHEDULE, plus_model
 from davnet.recipes.recipe import Recipe
 from davnet.scene import Scene
@@ -27,6 +30,8 @@ FEW_POINTS_ON_OBJECTS = 0.1
 MORE_POINTS = 3
 SMALLEST_CROP = 8
 """In units of the task's scale: a large room, for furniture."""
+BOXES_A_CROP = 256
+"""A step's memory grows with the square of a scene's boxes, so scenes with many times this number are cropped."""
 
 
 def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: bool = False) -> Recipe:
@@ -46,19 +51,27 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     points = max(256 * width, min(256 * width * more, survey.points // 1024 * 1024))
     # Outdoors there is no one floor to measure height from.
     inputs = PreprocessingConfig(points=points, height=not thin, intensity=thin and bool(survey.intensity_range))
-    crop = _crop(survey, task, points)
+    crop = _crop(survey, task, points, most_boxes(scenes))
     pasting = None if crop else pasting_for(scenes, task)
+    model = plus_model(task, width, inputs, _sparse_unet(task, width, points) if sparse else None)
     return Recipe(
         name="auto-sparse" if sparse else "auto",
-        model=plus_model(task, width, inputs, _sparse_unet(task, width, points) if sparse else None),
+        model=able_to_find(model, scenes, survey, crop),
         augmentation=_moves(scenes, task, survey, thin).replace(crop=crop, pasting=pasting),
         schedule=schedule.replace(weight_decay=weight_decay_for(STEPS_A_MINUTE * effort)),
     )
 
 
-def _crop(survey: Survey, task: Task, points: int) -> float | None:
-    """Where the drawn ``points`` would be spread too thinly, a square that holds about twice as many."""
-    width = max(SMALLEST_CROP * task.scale, survey.width * math.sqrt(2 * points / max(1, survey.points)))
+def able_to_find(model: DetectorConfig, scenes: Sequence[Scene], survey: Survey, crop: float | None) -> DetectorConfig:
+    """``model`` with proposals for all the labels of any scene, or square of ``crop``, and NMS that keeps them."""
+    roomy = with_room(model, most_boxes(scenes, crop), survey.on_objects)
+    return roomy.replace(postprocessing=keeping_labels(model.postprocessing, scenes))
+
+
+def _crop(survey: Survey, task: Task, points: int, boxes: int) -> float | None:
+    """A square that holds about twice the drawn ``points`` and `BOXES_A_CROP`, if a scene holds far more of either."""
+    share = min(2 * points / max(1, survey.points), BOXES_A_CROP / boxes)
+    width = max(SMALLEST_CROP * task.scale, survey.width * math.sqrt(share))
     return width if width < survey.width / 2 else None
 
 
@@ -71,7 +84,7 @@ def _moves(scenes: Sequence[Scene], task: Task, survey: Survey, thin: bool) -> A
     if not traffic and survey.view_axis is None:
         return Augmentation(flip_x=True, rotation=math.pi, scale=(0.85, 1.15))
     # So is which side of an object is hidden, where every scan looks the same way.
-    axis = int(np.abs(boxes[:, :2].mean(axis=0)).argmax()) if survey.view_axis is None else survey.view_axis
+    axis = int(np.abs(np.median(boxes[:, :2], axis=0)).argmax()) if survey.view_axis is None else survey.view_axis
     rotation, scale = (math.pi / 4, (0.92, 1.08)) if traffic else (math.pi / 6, (0.85, 1.15))
     return Augmentation(flip_x=axis == 1, flip_y=axis == 0, rotation=rotation, scale=scale)
 

@@ -7,12 +7,13 @@ from typing import Any
 from davnet import recipes
 from davnet.backbones import SparseUNetConfig
 from davnet.data.preprocessing import MEASURED
-from davnet.data.statistics import class_names, derive_task, require_boxes
+from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans, typical_side
 from davnet.detector import DetectorConfig
 from davnet.errors import InputError
 from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
-from davnet.recipes.automatic import weight_decay_for
+from davnet.recipes.automatic import able_to_find, weight_decay_for
+from davnet.recipes.crowding import most_boxes, proposal_count
 from davnet.scene import Scene
 from davnet.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
@@ -20,6 +21,7 @@ from davnet.training.measuring import measured_preprocessing
 
 _INPUT = "model.preprocessing."
 _UNLIKE_SCALE = 30
+_UNSUITED_RADII = 4
 
 
 def new_recipe(
@@ -35,7 +37,8 @@ def new_recipe(
         recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
         sparse = start and isinstance(start.backbone, SparseUNetConfig)
         if start and (recipe.name == "auto" or (recipe.name == "auto-sparse" and sparse)):
-            recipe = recipe.replace(model=adapted(start, recipe.model.task))
+            model = adapted(start, recipe.model.task)
+            recipe = recipe.replace(model=able_to_find(model, scenes, survey_scans(scenes), recipe.augmentation.crop))
     # A length given now replaces the recipe's own, in whichever unit that was.
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:
         recipe = recipe.replace({"schedule.steps": None, "schedule.minutes": None})
@@ -45,6 +48,7 @@ def new_recipe(
     # auto takes intensity wherever it finds it, so its models must not demand it unless the user did.
     unasked = recipe.name in ("auto", "auto-sparse") and not changes.get(f"{_INPUT}intensity")
     measured = measured_preprocessing(recipe, scenes, unasked and recipe.model.preprocessing.intensity)
+    _warn_of_misfit(recipe, scenes)
     return recipe.replace(
         {_INPUT + name: value for name, value in measured.items()}
         | {path: changes[path] for path in changes if path.startswith(_INPUT)}
@@ -58,12 +62,16 @@ def resumed_recipe(
     stored = checkpoint.recipe
     asked = stored.replace(changes, name=recipe) if isinstance(recipe, str) else new_recipe(recipe, scenes, changes)
     if asked.schedule.steps is None:
-        asked = asked.replace({"schedule.steps": stored.schedule.steps})
+        asked = asked.replace({"schedule.steps": stored.schedule.steps, "schedule.plan": stored.schedule.plan})
     asked = asked.replace({"model.split": stored.model.split})
     # A run that began before these were measured goes on without them.
     unmeasured = [name for name in MEASURED if getattr(stored.model.preprocessing, name) is None]
     asked = asked.replace({_INPUT + name: None for name in unmeasured if _INPUT + name not in changes})
-    differences = stored.differences(asked)
+    # A plan may go on differently, as long as it agrees on the steps that have been taken.
+    so_far = [each.replace(schedule=each.schedule.as_planned_at(checkpoint.step)) for each in (stored, asked)]
+    differences = [line for line in so_far[0].differences(so_far[1]) if not line.startswith("schedule.plan")]
+    if so_far[0].schedule.plan != so_far[1].schedule.plan:
+        differences.append("schedule.plan: the steps so far were planned otherwise")
     if fingerprint(scenes) != checkpoint.data:
         differences.append(f"data: {checkpoint.data} -> {fingerprint(scenes)}")
     if differences:
@@ -71,7 +79,7 @@ def resumed_recipe(
             "cannot resume with changed settings (to change them, start a new run from this one with --init):\n  "
             + "\n  ".join(differences)
         )
-    return stored
+    return stored.replace(schedule=asked.schedule)
 
 
 def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
@@ -89,3 +97,22 @@ def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
         warnings.warn(f"these classes have no boxes, and will not be learned: {', '.join(unlabelled)}", stacklevel=3)
     if unwanted := [name for key, name in labelled.items() if key not in wanted]:
         warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=3)
+
+
+def _warn_of_misfit(recipe: Recipe, scenes: Sequence[Scene]) -> None:
+    """A fixed recipe keeps its own counts and radii, whatever it is trained on."""
+    boxes, proposals = most_boxes(scenes, recipe.augmentation.crop), proposal_count(recipe.model)
+    if boxes > proposals:
+        warnings.warn(
+            f"the recipe {recipe.name} makes {proposals} proposals, too few for a scene with {boxes} boxes; "
+            "train 'auto', which makes room for all",
+            stacklevel=4,
+        )
+    side, suited = typical_side(scenes), recipe.model.head.suited_side()
+    if suited and (ratio := max(side / suited, suited / side)) > _UNSUITED_RADII:
+        warnings.warn(
+            f"the radii of the recipe {recipe.name} are about {ratio:,.0f} times too "
+            f"{'small' if side > suited else 'large'} for these objects, whose sides are about {side:.3g} m; "
+            "train 'auto', which scales them, or pass --unit if the files are not in metres",
+            stacklevel=4,
+        )

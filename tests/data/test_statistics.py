@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from davnet import InputError, Scene
 from davnet.data import derive_task
+from davnet.data.statistics import survey_scans
 
 
 def scene(sides, names=None, yaw=0):
@@ -25,3 +27,16 @@ def test_the_scale_follows_the_objects():
 def test_scenes_without_boxes_give_no_task():
     with pytest.raises(InputError, match="none of the 2 scenes has a box"):
         derive_task([scene([]), scene([])])
+
+
+@pytest.mark.parametrize("turned", [1, 2])
+def test_one_mistyped_yaw_among_many_boxes_makes_no_task_oriented(turned):
+    assert derive_task([scene([1] * 200), scene([1] * turned, yaw=0.9)]).oriented == (turned > 1)
+
+
+def test_a_few_stray_points_change_no_survey():
+    scan, boxes = np.random.default_rng(0).random((2000, 4)) + np.array([0, 500, 0, 0]), [[0.5, 500.5, 0.5, 1, 1, 1]]
+    strays = np.vstack([[0.1, 0.1, 0, 0.5], [9e3, 0, 1, 6e4], [0, 500, -9999, 0], scan])
+    clean, dirty = (survey_scans([Scene(each, boxes)] * 6) for each in (scan, strays))
+    assert (dirty.view_axis, dirty.intensity_range) == (clean.view_axis, clean.intensity_range) == (None, (0, 1))
+    assert (dirty.width, dirty.on_objects) == pytest.approx((clean.width, clean.on_objects), abs=0.02)
