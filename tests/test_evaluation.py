@@ -1,5 +1,8 @@
+import contextlib
+
 import numpy as np
 import pytest
+import torch
 
 from davnet import Detections, InputError, Scene, evaluate
 from davnet.data import write_detections
@@ -64,3 +67,26 @@ def test_saved_detections_are_scored_without_reading_a_scan(tmp_path):
         score_results(tmp_path, scenes)
     (tmp_path / "miss.txt").touch()
     assert score_results(tmp_path, scenes).mean_ap(0.5) == pytest.approx(50)
+
+
+@contextlib.contextmanager
+def in_float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize(
+    "setting", [in_float64, torch.inference_mode, lambda: torch.autocast("cpu"), lambda: torch.device("meta")]
+)
+def test_scores_neither_depend_on_torchs_global_state_nor_change_it(detector, rooms, setting):
+    (found,) = detect_scenes(detector, rooms[:1])
+    random_state = torch.get_rng_state()
+    with setting():
+        before = torch.get_default_dtype(), torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+        assert evaluate(detector, [Scene(rooms[0].scan, found.boxes, found.names)]).mean_ap(0.5) == pytest.approx(100)
+        np.testing.assert_array_equal(detect_scenes(detector, rooms[:1])[0].boxes, found.boxes)
+        assert (torch.get_default_dtype(), torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")) == before
+    assert torch.equal(torch.get_rng_state(), random_state)

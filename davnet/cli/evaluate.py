@@ -5,9 +5,9 @@ import rich
 import typer
 
 import davnet
-from davnet.cli.options import Columns, Data, Device, Plugins, Split, Unit, Up, Workers, import_plugins, scan_format
+from davnet.cli.options import Columns, Data, Device, Plugins, Split, Unit, Up, Workers, import_plugins
 from davnet.errors import InputError
-from davnet.files import write_json
+from davnet.files import as_path, refuse_to_replace, write_json
 
 
 def evaluate(
@@ -28,37 +28,72 @@ def evaluate(
     plugins: Plugins = None,
 ) -> None:
     """Print average precision for each class: by KITTI's metric for its layout."""
-    from davnet.data.datasets import format_for, is_undivided
-    from davnet.evaluation import detect_scenes, scenes_for
+    from davnet.data.datasets import is_undivided
+    from davnet.evaluation import ANY_SCENES, check_split, detect_scenes, select_scenes
     from davnet.saved_results import list_scenes, save_results, saved_scenes, score_results
 
     import_plugins(plugins)
-    if save is not None and (model is None or any(save.glob("*"))):
-        raise InputError(f"--save {save}: it needs a model, and a folder that is new or empty")
+    data = as_path(data)
+    model, predictions, json, save = (each and as_path(each) for each in (model, predictions, json, save))
+    if save is not None:
+        _check_save(save, data, model)
+    if json is not None:
+        _check_json(json, data, [model, *(plugins or [])])
     if (model is None) == (predictions is None):
         raise InputError("give either a model or --predictions")
-    detector = davnet.load(model, device) if model else None
-    their_format = format_for(data, scan_format(unit, up, columns, detector))
-    if detector:
-        scenes = scenes_for(detector, data, split, their_format)
+    given = davnet.ScanFormat().overridden(unit=unit, up=up, columns=columns)
+    if model:
+        detector = davnet.load(model, device)
+        scenes, which = select_scenes(detector, data, split, given if given.model_fields_set else None)
         detections = detect_scenes(detector, scenes, batch_size=batch_size, workers=workers)
         if save is not None:
-            save_results(save, scenes, detections, their_format)
-            if is_undivided(data):
+            save_results(save, scenes, detections)
+            if which:
                 list_scenes(save, scenes)
             typer.echo(f"Saved the detections of {len(scenes)} scenes in {save}")
             if json is None and not any(scene.names for scene in scenes):
                 return
         scores = davnet.metrics.score(scenes, detections)
     else:
-        scenes = davnet.data.read_dataset(data, split, their_format)
-        scenes = saved_scenes(Path(predictions or ""), scenes) if is_undivided(data) else scenes
-        scores = score_results(Path(predictions or ""), scenes, their_format)
-    if is_undivided(data):
-        record = detector.config.split if detector else None
-        aside = record is not None and record.divide(scenes)[1] == scenes
-        which = "the scenes that training set aside" if aside else "scenes trained on or not"
+        assert predictions is not None
+        check_split(data, split)
+        scenes = davnet.data.read_dataset(data, split, given)
+        if which := ANY_SCENES if is_undivided(data) else None:
+            scenes = saved_scenes(predictions, scenes)
+        if json is not None:
+            refuse_to_replace(json, _saved_files(predictions, {scene.id for scene in scenes}))
+        scores = score_results(predictions, scenes)
+    if which:
         typer.echo(f"{data} has no splits, so these scores are for {which}: {len(scenes)} in all.")
     rich.print(scores)
     if json is not None:
         write_json(json, scores.as_dict())
+
+
+def _check_save(save: Path, data: Path, model: Path | None) -> None:
+    _refuse_among_inputs("--save", save, data)
+    real = save.resolve()
+    if model is None or real.is_file() or any(real.glob("*")):
+        raise InputError(f"--save {save}: it needs a model, and a folder that is new or empty")
+
+
+def _check_json(json: Path, data: Path, inputs: list[Path | str | None]) -> None:
+    from davnet.data.parts import input_folders
+
+    refuse_to_replace(json, inputs)
+    _refuse_among_inputs("--json", json, data)
+    if json.suffix.lower() not in (".json", "") or json.is_dir():
+        raise InputError(f"--json {json}: the scores are JSON, so name a .json file")
+    if data.is_dir():  # A label file may itself be a link to somewhere else.
+        refuse_to_replace(json, (path for folder in input_folders(data) for path in folder.rglob("*")))
+
+
+def _refuse_among_inputs(option: str, output: Path, data: Path) -> None:
+    from davnet.data.parts import is_among_inputs
+
+    if data.is_dir() and is_among_inputs(output, data):
+        raise InputError(f"{option} {output}: the data set's inputs are read from there; write somewhere else")
+
+
+def _saved_files(predictions: Path, ids: set[str]) -> list[Path]:
+    return [path for path in predictions.glob("*") if path.stem in ids or path.name.startswith(".")]

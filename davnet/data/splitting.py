@@ -1,57 +1,81 @@
 """Setting scenes aside for validation, where a data set has no split of its own."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Sequence
 
-from davnet.config import Config
+from davnet.data.likeness import Likeness
+from davnet.data.sketches import Sketch, sketch_all
+from davnet.data.split_record import Side, SplitRecord, id_digest, on_side
 from davnet.scene import Scene
 
+__all__ = ["SplitRecord", "choose_sides", "split_scenes"]
+
 VAL_SHARE = 0.2
-
-
-class SplitRecord(Config):
-    """Which scenes went where. It travels in the model file, so it holds digests: of each id, and of its labels."""
-
-    train: tuple[str, ...] = ()
-    val: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, train: Sequence[Scene], val: Sequence[Scene]) -> Self:
-        return cls(train=tuple(map(_mark, train)), val=tuple(map(_mark, val)))
-
-    def divide(self, scenes: Sequence[Scene]) -> tuple[list[Scene], list[Scene]]:
-        """Those of ``scenes`` that went to train and to val, even if relabelled since. None, of another set."""
-        if {*self.train, *self.val}.isdisjoint(_mark(scene) for scene in scenes if scene.names):
-            return [], []
-        train, val = ({mark.partition("-")[0] for mark in marks} for marks in (self.train, self.val))
-        return [each for each in scenes if _id_digest(each) in train], [
-            each for each in scenes if _id_digest(each) in val
-        ]
+_LONGEST_STRETCH = 100
+"""In frames. A large val is made of several stretches, so that it samples the whole set."""
 
 
 def split_scenes(scenes: Sequence[Scene], earlier: SplitRecord | None = None) -> tuple[list[Scene], list[Scene]]:
-    """Train and val. The ids alone seed the choice, so every run on a set gets the same one.
+    """Train and val, as `choose_sides` divides them."""
+    sides = choose_sides(scenes, sketch_all(scenes, occupancy=True), earlier)
+    return on_side(scenes, sides, "train"), on_side(scenes, sides, "val")
 
-    Val keeps the scenes that it had ``earlier``, gets none trained on then, and takes at most half of a class.
+
+def choose_sides(scenes: Sequence[Scene], sketches: Sequence[Sketch], earlier: SplitRecord | None) -> list[Side]:
+    """Each scene's side. Nothing is drawn at random, so every run on a set gets the same.
+
+    Val keeps the scenes that it had ``earlier``, and takes at most half of a class. It holds no copy or near-duplicate
+    of a scene that is trained on, now or earlier.
     """
-    trained, aside = earlier.divide(scenes) if earlier else ([], [])
-    counts = Counter(name.casefold() for scene in scenes for name in scene.names)
-    spare = Counter({name: count // 2 for name, count in counts.items()})
-    chosen, barred = set[str](), {scene.id for scene in trained}
-    for scene in [*aside, *sorted(scenes, key=_id_digest)]:
-        own = Counter(name.casefold() for name in scene.names)
-        if len(chosen) < int(VAL_SHARE * len(scenes)) and scene.id not in barred and own <= spare:
-            chosen.add(scene.id)
-            barred.add(scene.id)
-            spare -= own
-    return [scene for scene in scenes if scene.id not in chosen], [scene for scene in scenes if scene.id in chosen]
+    if earlier and (same := earlier.repeated(scenes)):
+        return same
+    before = earlier.sides(scenes, [each.digest for each in sketches]) if earlier else [None] * len(scenes)
+    val, unused = _Chooser(scenes, Likeness(scenes, sketches), before).choose()
+    return ["val" if row in val else "unused" if row in unused else "train" for row in range(len(scenes))]
 
 
-def _id_digest(scene: Scene) -> str:
-    return hashlib.sha256(scene.id.encode(errors="surrogateescape")).hexdigest()[:12]
+class _Chooser:
+    """It knows scenes by their index. ``before`` is the side that each had in an earlier run."""
 
+    def __init__(self, scenes: Sequence[Scene], likeness: Likeness, before: Sequence[Side | None]) -> None:
+        self.likeness = likeness
+        self.count = len(scenes)
+        self.wanted = int(VAL_SHARE * len(scenes))
+        self.classes = [Counter(name.casefold() for name in scene.names) for scene in scenes]
+        self.lots = [id_digest(scene) for scene in scenes]
+        self.seen = likeness.duplicates_of([row for row, side in enumerate(before) if side == "train"])
+        self.aside = {row for row, side in enumerate(before) if side == "val"} - self.seen
 
-def _mark(scene: Scene) -> str:
-    return f"{_id_digest(scene)}-{hashlib.sha256(scene.boxes.round(3).tobytes()).hexdigest()[:6]}"
+    def choose(self) -> tuple[set[int], set[int]]:
+        """Val, and the other scenes that are too like it to be trained on."""
+        longest = min(self.wanted, _LONGEST_STRETCH)
+        groups = sorted(self.likeness.groups(longest), key=lambda rows: min(self.lots[row] for row in rows))
+        first = self._fill(groups, self.wanted)
+        if len(first[0]) > self.wanted / 2:
+            return first
+        # The set is a few long chains of near-duplicates. Val takes a whole one, or else a stretch at the end of one.
+        stretch = [[row] for row in self.likeness.from_one_end()]
+        others = self._fill(sorted(groups, key=len), self.count // 2), self._fill(stretch, self.wanted)
+        usable = [
+            (val, unused)
+            for val, unused in others
+            if len(val) > len(first[0]) and len(val) + len(unused) <= 2 / 3 * self.count
+        ]
+        return min(usable, key=lambda each: len(each[0]) + len(each[1]), default=first)
+
+    def _fill(self, groups: Sequence[Sequence[int]], most: int) -> tuple[set[int], set[int]]:
+        val = set[int]()
+        spare = Counter({name: count // 2 for name, count in self._boxes(range(self.count)).items()})
+        unseen = [rows for rows in groups if self.seen.isdisjoint(rows)]
+        # What was in val stays there, even where a chain leads from it to scenes that were trained on.
+        kept = [[row] for row in sorted(self.aside, key=self.lots.__getitem__)]
+        for rows in [*kept, *sorted(unseen, key=self.aside.isdisjoint)]:
+            new = set(rows) - val
+            boxes = self._boxes(new)
+            if len(val) < self.wanted and len(val) + len(new) <= most and boxes <= spare:
+                val |= new
+                spare -= boxes
+        return val, self.likeness.duplicates_of(sorted(val)) - val
+
+    def _boxes(self, rows: Iterable[int]) -> Counter[str]:
+        return Counter(name for row in rows for name in self.classes[row].elements())

@@ -5,9 +5,11 @@ import pytest
 
 import davnet
 from davnet import InputError, ScanFormat, Scene
-from davnet.data import write_folder, write_labels
+from davnet.data import PreprocessingConfig, write_folder, write_labels
 from davnet.data.splitting import split_scenes
 from davnet.evaluation import scenes_for
+from davnet.training.data import RunData
+from tests.data.folders import varied, write
 from tests.tiny import tiny_model
 from tests.training.runs import same_weights, scenes, train
 
@@ -104,3 +106,61 @@ def test_intensity_is_scaled_by_the_training_scans_and_another_bit_depth_gives_t
     assert len(expected) > 0
     for factor in (257, 1 / 255):
         np.testing.assert_allclose(detector.predict(data[0][0] * [1, 1, 1, factor]).boxes, expected.boxes, atol=1e-4)
+
+
+@pytest.mark.parametrize("split", ["test", "validation"])
+def test_an_undivided_folder_has_no_other_split(undivided, split):
+    with pytest.raises(InputError, match=f"no split '{split}', since the folder is not divided"):
+        davnet.evaluate(tiny_model().build(), undivided, split)
+
+
+def test_a_moved_folder_is_scored_on_the_same_scans_and_never_on_those_trained_on(undivided, tmp_path):
+    detector = train(tmp_path / "run", data=undivided)
+    val = (tmp_path / "run/split/val.txt").read_text().split()
+    for scene in davnet.data.read_dataset(undivided):
+        write_labels(undivided / f"labels/{scene.id}.txt", scene.boxes * 1.01, scene.names)
+    assert [scene.id for scene in scenes_for(detector, tmp_path, "val")] == [f"data-{each}" for each in val]
+    assert len(scenes_for(detector, tmp_path, "all")) == 10
+    for each in val:
+        (undivided / f"labels/{each}.txt").unlink()
+        (undivided / f"points/{each}.npy").unlink()
+    with pytest.raises(InputError, match="put in val are no longer there"):
+        scenes_for(detector, tmp_path, "val")
+
+
+def test_a_folder_too_small_for_val_is_scored_with_a_caution(tmp_path):
+    detector = train(tmp_path / "run", data=write(tmp_path / "data", scenes(3)))
+    with pytest.warns(UserWarning, match="trained on all these scenes"):
+        assert len(scenes_for(detector, tmp_path / "data", "val")) == 3
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_damaged_scans_are_all_named_before_the_first_step(tmp_path, check):
+    write_folder(tmp_path / "data", {"train": scenes(5)[:3], "val": scenes(5)[3:]})
+    for name in ("train000002", "val000001"):
+        path = tmp_path / f"data/points/{name}.npy"
+        path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(InputError, match=r"(?s)train000002\.npy.*val000001\.npy"):
+        train(tmp_path / "run", data=tmp_path / "data", check=check)
+    assert not (tmp_path / "run/checkpoint.pt").exists()
+
+
+def test_a_damaged_scan_is_found_in_a_set_large_enough_for_workers():
+    data = [Scene(np.ones((5, 2 if i == 290 else 3)), id=f"n{i}") for i in range(300)]
+    with pytest.raises(InputError, match="scene n290: "):
+        RunData.read(data, None, ScanFormat(), None)
+
+
+def test_a_val_scan_without_a_feature_that_the_model_takes_is_named():
+    coloured = [(np.hstack([each.scan, np.ones_like(each.scan) / 2]), each.boxes) for each in scenes(2)]
+    data = RunData.read(coloured, scenes(1), ScanFormat(), None)
+    data.check_features(PreprocessingConfig(intensity=True, missing_intensity=0.5))
+    with pytest.raises(InputError, match=r"needs colour, and 1 scans have none.*: room0"):
+        data.check_features(PreprocessingConfig(colour=True))
+
+
+def test_a_misspelt_class_in_val_stops_the_run(tmp_path):
+    data = varied(30)
+    data[-1].names = ("chiar", "table")
+    with pytest.raises(InputError, match=r"(?s)chiar.*--no-check"):
+        train(tmp_path, data=data[:25], val=data[25:])

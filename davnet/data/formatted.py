@@ -1,0 +1,115 @@
+"""Bringing a scene from its files' unit and axes to ours, exactly once."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from davnet.data.scans import format_of, read_points
+from davnet.data.statistics import typical_side
+from davnet.scan_format import METRES, STANDARD, ScanFormat
+from davnet.scene import PointCloud, Scan, Scene
+from davnet.task import Task
+
+_SMALLEST_OBJECT, _LARGEST_OBJECT = 0.003, 30
+"""In metres: the mean side of a typical one."""
+
+
+@dataclass(frozen=True, eq=False)
+class FormattedScan:
+    """A scan that converts itself as it is read, and so is never converted again."""
+
+    scan: Scan
+    scan_format: ScanFormat
+
+    def __call__(self) -> PointCloud:
+        return read_points(self.scan, self.scan_format)
+
+
+def laid_over(given: ScanFormat | None, stored: ScanFormat) -> ScanFormat:
+    """``given``, with what it leaves unset taken from a model's ``stored`` format."""
+    if given is None or not given.model_fields_set:
+        return given or stored
+    merged = stored.model_dump() | given.model_dump(exclude_unset=True)
+    if _states_unit(given):
+        merged = {name: value for name, value in merged.items() if value is not None}
+    return type(given).model_validate(merged)
+
+
+def own_format(scan: Scan, scan_format: ScanFormat) -> ScanFormat:
+    """That of one scan and its labels: its header's unit holds, unless the user has stated another."""
+    return format_of(scan, scan_format, unit=scan_format.unit if _states_unit(scan_format) else None)
+
+
+def formatted(scan: Scan, scan_format: ScanFormat) -> Scan:
+    """Even metres are noted if the user stated them, since the scan's header may say otherwise."""
+    return FormattedScan(scan, scan_format) if scan_format != STANDARD or _states_unit(scan_format) else scan
+
+
+def converted(scene: Scene, scan_format: ScanFormat) -> Scene:
+    """``scene``, whose scan and boxes are in ``scan_format`` or their header's unit, in metres with z up."""
+    if isinstance(scene.scan, FormattedScan):
+        return scene
+    own = scan_format if _is_opaque(scene.scan) else own_format(scene.scan, scan_format)
+    if (scan := formatted(scene.scan, own)) is scene.scan:
+        return scene
+    return Scene(scan, own.our_boxes(scene.boxes), scene.names, scene.id)
+
+
+def converted_where_needed(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task | None = None) -> list[Scene]:
+    """As `converted`, for scenes that the user made, and may have converted already.
+
+    With a ``task``, the format is only a model's default, and the reading that fits its classes' sizes wins.
+    """
+    opaque = [scene for scene in scenes if _is_opaque(scene.scan) and not isinstance(scene.scan, FormattedScan)]
+    # A `PointCloud`, or a function that gives one, is in metres by definition, unless its boxes rule that out.
+    opaque_are_raw = scan_format.unit != "m" and _side(opaque) > _LARGEST_OBJECT
+    if _are_converted([scene for scene in scenes if not _is_opaque(scene.scan)], scan_format, task):
+        scan_format = ScanFormat(columns=scan_format.columns)
+    return [
+        scene if _is_opaque(scene.scan) and not opaque_are_raw else converted(scene, scan_format) for scene in scenes
+    ]
+
+
+def format_of_scene(scene: Scene) -> ScanFormat:
+    """The format that it was converted from, which is that of its results too."""
+    return scene.scan.scan_format if isinstance(scene.scan, FormattedScan) else STANDARD
+
+
+def _states_unit(scan_format: ScanFormat) -> bool:
+    """A stored format spells out every field, and is only a default."""
+    return "unit" in scan_format.model_fields_set and scan_format.model_fields_set != set(ScanFormat.model_fields)
+
+
+def _is_opaque(scan: Scan) -> bool:
+    return isinstance(scan, PointCloud) or callable(scan)
+
+
+def _side(scenes: Sequence[Scene]) -> float:
+    return typical_side(scenes) if any(scene.names for scene in scenes) else 0
+
+
+def _are_converted(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task | None) -> bool:
+    if (scan_format.unit, scan_format.up) == ("m", "z") or not (side := _side(scenes)):
+        return False
+    if task:
+        return _misfit(scenes, STANDARD, task) + 0.1 < _misfit(scenes, scan_format, task)
+    if too_small := side * METRES[scan_format.unit] < _SMALLEST_OBJECT < side:
+        warnings.warn(
+            f"the scenes' boxes measure about {side:.2g}, so they are taken to be in metres with z up already, and "
+            f"not in {scan_format.unit}",
+            stacklevel=4,
+        )
+    return too_small
+
+
+def _misfit(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task) -> float:
+    """The mean of the logarithms by which sizes differ from their class's. Length and width may be swapped."""
+    sizes = {name.casefold(): each.size for name, each in zip(task.names, task.classes, strict=True)}
+    average = np.mean(list(sizes.values()), axis=0)
+    expected = np.array([sizes.get(name.casefold(), average) for scene in scenes for name in scene.names])
+    found = scan_format.our_boxes(np.vstack([scene.boxes for scene in scenes]))[:, 3:6]
+    for each in (expected, found):
+        each[:, :2].sort(axis=1)
+    return float(np.abs(np.log(found / expected)).mean())
