@@ -19,6 +19,8 @@ from davnet.cli.options import (
 )
 from davnet.files import as_path
 
+_MOST_SECONDS_UNLOADING = 5
+
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A recipe's name, such as auto, or a run's recipe.json.")],
@@ -48,11 +50,13 @@ def train(
     ] = None,
 ) -> None:
     """Train a detector, and score it on the val split, or on scenes set aside."""
-    started = time.monotonic()  # Before the imports, which take seconds.
+    started = time.monotonic()
     import torch
 
     from davnet.training.run_folder import RunFolder
 
+    # The minutes also cover starting Python and unloading torch at the end, which take about half as long as loading.
+    started -= min((time.monotonic() - started) / 2, _MOST_SECONDS_UNLOADING)
     import_plugins(plugins)
     folder = RunFolder(out or Path("runs") / f"{Path(recipe).stem}-{data.resolve().name}")
     features = {"model.preprocessing.colour": colour, "model.preprocessing.intensity": intensity}

@@ -10,7 +10,7 @@ _TOLERANCE = 0.01
 """A plan stands while it would end this near the deadline, or within a tenth of the time that is left."""
 _OVERTIME = 0.04
 """After a sudden slowdown, the last few steps may take this much more, so that the learning rate still comes down."""
-_SAMPLING, _SAMPLE_EVERY = 0.01, 0.2
+_SAMPLING, _SAMPLE_EVERY = 0.005, 0.15
 """What timing some val scenes may cost, and how often that is done."""
 _MOST_FOR_SCORING = 0.5
 
@@ -27,9 +27,10 @@ class Budget:
     spent: float = 0
     """Over all sittings, up to the last look at the clock."""
     rounds: list[tuple[int, float]] = field(default_factory=list)
-    """The steps and seconds of the latest ones."""
+    """The steps and seconds of the latest rounds."""
     steps_a_scene: float = 0
     """What scoring a val scene costs, in steps, so that it follows the machine's speed."""
+    scenes_timed: int = 0
     next_sample: float = 0
 
     def __post_init__(self) -> None:
@@ -91,7 +92,9 @@ class Budget:
         """Learn from the time since the last look, in which so many val scenes were scored."""
         before = self.spent
         self.look()
-        self.steps_a_scene = (self.spent - before) / scenes / (self._step_seconds() or self.seconds)
+        steps = (self.spent - before) / (self._step_seconds() or self.seconds)
+        self.steps_a_scene = (self.steps_a_scene * self.scenes_timed + steps) / (self.scenes_timed + scenes)
+        self.scenes_timed += scenes
         self.next_sample = self.spent + _SAMPLE_EVERY * self.seconds
 
     def _finishing_seconds(self, val_scenes: int) -> float:
