@@ -11,7 +11,7 @@ from davnet.backbones import BackboneConfig, PointNet2Config
 from davnet.config import Config
 from davnet.data import read_points
 from davnet.data.preprocessing import PreprocessingConfig
-from davnet.data.scans import format_of
+from davnet.data.scans import format_of, states_unit
 from davnet.data.splitting import SplitRecord
 from davnet.devices import choose_device
 from davnet.files import PathLike, as_path, reading
@@ -167,7 +167,7 @@ class Detector(nn.Module):
         """
         scan_format = format_of(scan, self.config.scan_format, unit=unit, up=up, columns=columns)
         cloud = read_points(scan, scan_format)
-        check_reading(self, cloud, scan_format, unit_stated=unit is not None, up_stated=up is not None)
+        check_reading(self, cloud, scan_format, unit_stated=bool(unit) or states_unit(scan), up_stated=bool(up))
         (result,) = detect(self, [prepare(cloud, self.preprocessing, seed, tile)], postprocessing)
         return scan_format.their_detections(result.found)
 

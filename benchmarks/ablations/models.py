@@ -31,6 +31,7 @@ def small_davnet(scenes):
         head=VoteNetHeadConfig(clustering=stage(128, 0.3, 64, 64), widths=(64, 64)),
         assigner=scaled_assigner(task),
         refiner=DARConfig(
+            offsets_from="cluster",
             encoder=ScaleAdaptiveEncoderConfig(node_channels=16, widths=(128,)),
             regression=DistributionRegressionConfig(widths=(128,)),
         ),

@@ -112,7 +112,7 @@ class Preprocessing:
             return np.full(len(indices), self.missing_intensity)
         (low, high), values = self.intensity_range, _feature(cloud, "intensity", indices)
         shares = (values - low) / (high - low)
-        if np.abs(shares - 0.5).mean() <= 2 and not (0 < np.ptp(shares) < 0.02 and len(cloud) > 1000):
+        if np.abs(shares - 0.5).mean() <= 2 and not (0 < np.ptp(shares) < 0.02 and len(cloud) > 100):
             return shares
         # Another bit depth, if one fits. Any other range is stretched over the one that was learned.
         weakest, strongest = np.percentile(values, [1, 99])

@@ -5,15 +5,17 @@ its boxes when the scan is read each way.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from davnet.data.cropping import extents_of, in_square, width_of
-from davnet.data.preprocessing import Preprocessing
+from davnet.data.preprocessing import Preprocessing, floor_of
 from davnet.errors import InputError
+from davnet.inference.lean import levelling
 from davnet.inference.pipeline import detect, evidence
+from davnet.inference.pose import view_of
 from davnet.inference.preparing import TILE_BEYOND, prepare
 from davnet.inference.tiling import MOST_TILES, square_keys
 from davnet.scan_format import METRES, UNIT_NAMES, Axis, ScanFormat, Unit
@@ -27,9 +29,26 @@ _USUAL_WIDTH = 10
 _USABLE_POINTS = 32
 """If a training scene's worth of a scan holds fewer, nothing can be found in it."""
 _FEWEST_POINTS = 100
-_CLEARLY_BETTER = 1.25
+_RARE = ("in", "x", "-x")
 _CONVINCING = 0.12
 """The `evidence` of three boxes that score 0.35. Less may come from a scan with no objects."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """How the model did on a scan that was read in one way."""
+
+    evidence: float
+    points: int
+    """In one pass through the network."""
+
+    @property
+    def beaten_by(self) -> float:
+        return max(1.25 * self.evidence, _CONVINCING)
+
+    @property
+    def nearly_equalled_by(self) -> float:
+        return max(0.7 * self.evidence, _CONVINCING / 20)
 
 
 def check_reading(
@@ -46,29 +65,57 @@ def check_reading(
     if not (units or axes):
         return
 
-    as_read, points_a_pass = _evidence(detector, cloud)
-    supply = points_a_pass / min(len(cloud) / 2, detector.preprocessing.points)
-    bar = max(_CLEARLY_BETTER * as_read, _CONVINCING)
-    rivals: dict[tuple[str, str], float] = {}
+    as_read = _trial(detector, cloud)
+    odds: dict[tuple[str, str], float] = {}
     for unit in units:
-        rescaled = replace(cloud, xyz=cloud.xyz * (METRES[unit] / METRES[scan_format.unit]))
-        # Tiles with fewer points than the model draws, which this unit joins into one scene, need less proof.
-        likely = supply < 1 and width_of(rescaled.xyz) <= TILE_BEYOND * _usual_width(detector.preprocessing)
-        least = supply * max(0.7 * as_read, _CONVINCING / 4) if likely else bar
-        rivals["unit", unit] = _evidence(detector, rescaled)[0] / least
+        odds["unit", unit] = _odds_of_unit(detector, cloud, METRES[unit] / METRES[scan_format.unit], as_read)
     for up in axes:
-        turned = ScanFormat(up=up).our_points(cloud)
-        heights = turned.xyz[:: 1 + len(cloud) // 500, 2]
-        bottom_heavy = heights.mean() > np.median(heights)  # As scenes with a floor are.
         named = _axis_name(ScanFormat(up=up).rotation[2] @ scan_format.rotation)
-        rivals["up", named] = _evidence(detector, turned)[0] * (1.1 if bottom_heavy else 0.85) / bar
-    option, value = max(rivals, key=rivals.__getitem__)
-    if rivals[option, value] > 1:
+        odds["up", named] = _odds_of_axis(detector, cloud, up, as_read)
+    if convincing := [each for each in odds if odds[each] > 1]:
+        option, value = max(convincing, key=lambda each: odds[each] * (0.25 if each[1] in _RARE else 1))
         raise InputError(
             f"{cloud.source}: its {'unit' if option == 'unit' else 'up axis'} seems to be {value}, since it is then "
             f"far more like the scans that the model learned from. Pass --{option} {value} ({option}={value!r} in "
             f"Python), or --{option} {getattr(scan_format, option)} to read it as it is."
         )
+
+
+def _odds_of_unit(detector: "Detector", cloud: PointCloud, factor: float, as_read: _Trial) -> float:
+    """Above 1 if the scan should be scaled by ``factor``."""
+    rescaled, inputs = replace(cloud, xyz=cloud.xyz * factor), detector.preprocessing
+    supply = as_read.points / min(len(cloud) / 2, inputs.points)
+    sensor_is_high = view_of(cloud.xyz) is not None and -floor_of(cloud.xyz) > 1.5 * _tallest_class(detector)
+    # Less proof is needed if the unit makes one ordinary scene of sparse tiles, or of a frame taken from high up.
+    likely = (supply < 1 or sensor_is_high) and width_of(rescaled.xyz) <= TILE_BEYOND * _usual_width(inputs)
+    needed = min(1, supply) * as_read.nearly_equalled_by if likely else as_read.beaten_by
+    return _trial(detector, rescaled).evidence / needed
+
+
+def _odds_of_axis(detector: "Detector", cloud: PointCloud, up: Axis, as_read: _Trial) -> float:
+    """Above 1 if ``up`` is the scan's up axis."""
+    turned = ScanFormat(up=up).our_points(cloud)
+    heights = turned.xyz[:: 1 + len(cloud) // 500, 2]
+    level, view = levelling(cloud.xyz), _mean_direction(cloud.xyz)
+    if _looks_along_z(cloud.xyz) and (level is None or abs(level[2] @ view) > 0.6):  # Not just leaning steeply.
+        right_way_up, needed = heights.mean() < 0, as_read.nearly_equalled_by  # Cameras mostly look down.
+    else:
+        right_way_up, needed = heights.mean() > np.median(heights), as_read.beaten_by  # A floor holds many points.
+    return _trial(detector, turned).evidence * (1.1 if right_way_up else 0.6) / needed
+
+
+def _tallest_class(detector: "Detector") -> float:
+    return max(each.size[2] for each in detector.config.task.classes)
+
+
+def _mean_direction(xyz: Floats) -> Floats:
+    """(3,): of the points, from the origin."""
+    some = xyz[:: 1 + len(xyz) // 500]
+    return np.asarray((some / np.linalg.norm(some, axis=1, keepdims=True).clip(min=1e-12)).mean(axis=0))
+
+
+def _looks_along_z(xyz: Floats) -> bool:
+    return bool(abs(_mean_direction(xyz)[2]) > 0.75 and np.linalg.norm(xyz[0]) < 5 * extents_of(xyz).max())
 
 
 def _usual_width(preprocessing: Preprocessing) -> float:
@@ -94,7 +141,7 @@ def check_size(cloud: PointCloud, preprocessing: Preprocessing, unit: Unit = "m"
 
 def _likely_units(extents: Floats, detector: "Detector", unit: Unit) -> list[Unit]:
     width, height = extents[:2].max() / _usual_width(detector.preprocessing), extents[2]
-    tallest = max(each.size[2] for each in detector.config.task.classes)
+    tallest = _tallest_class(detector)
     if not ((width > 1.1 and height > 2 * tallest) or width < 0.35):
         return []
     factors = {each: METRES[each] / METRES[unit] for each in UNIT_NAMES}
@@ -107,9 +154,8 @@ def _likely_units(extents: Floats, detector: "Detector", unit: Unit) -> list[Uni
 
 def _likely_axes(xyz: Floats, extents: Floats, usual_aspect: float) -> list[Axis]:
     """Scenes are wider than tall, and sensors seldom look straight up or down."""
-    view = (xyz / np.linalg.norm(xyz, axis=1, keepdims=True).clip(min=1e-12)).mean(axis=0)
-    looks_sideways, looks_along_z = math.hypot(*view[:2]) > 0.7, abs(view[2]) > 0.75
-    least_aspect = max(usual_aspect, 0.7 if looks_along_z else 3 if looks_sideways else 1.3)
+    looks_sideways = math.hypot(*_mean_direction(xyz)[:2]) > 0.7
+    least_aspect = max(usual_aspect, 0.6 if _looks_along_z(xyz) else 3 if looks_sideways else 1.3)
     axes: list[list[Axis]] = [["x", "-x"], ["y", "-y"]]
     return [up for i in range(2) if extents[2] > least_aspect * extents[i] for up in axes[i]]
 
@@ -119,11 +165,11 @@ def _axis_name(direction: Floats) -> str:
     return ("-" if direction[axis] < 0 else "") + "xyz"[axis]
 
 
-def _evidence(detector: "Detector", cloud: PointCloud) -> tuple[float, int]:
-    """Of the whole scan, or of the best of a few squares of a wide one. Also how many points one holds."""
+def _trial(detector: "Detector", cloud: PointCloud) -> _Trial:
+    """Of the whole scan, or of the best of a few squares of a wide one."""
     width, parts = _usual_width(detector.preprocessing), [cloud]
     if width_of(cloud.xyz) > TILE_BEYOND * width:
         middles = cloud.xyz[np.random.default_rng(0).integers(len(cloud), size=3), :2]
         parts = [cloud.subset(in_square(cloud.xyz, middle, width / 2)) for middle in middles]
     results = detect(detector, [prepare(part, detector.preprocessing, tile=False) for part in parts])
-    return max(evidence(each.found) for each in results), int(np.median([len(part) for part in parts]))
+    return _Trial(max(evidence(each.found) for each in results), int(np.median([len(part) for part in parts])))

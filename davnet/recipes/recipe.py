@@ -7,6 +7,7 @@ from davnet.config import Config
 from davnet.data import Augmentation
 from davnet.detector import DetectorConfig
 from davnet.files import PathLike, reading
+from davnet.names import class_name
 from davnet.recipes.schedule import Schedule
 
 
@@ -31,6 +32,6 @@ class Recipe(Config):
     def _pastes_known_classes(self) -> Self:
         names, pasting = self.model.task.names, self.augmentation.pasting
         for name in pasting.fill_to if pasting else ():
-            if name.casefold() not in map(str.casefold, names):
+            if class_name(name).casefold() not in map(str.casefold, names):
                 raise ValueError(f"augmentation.pasting.fill_to has {name!r}, but the classes are {', '.join(names)}")
         return self

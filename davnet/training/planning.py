@@ -21,6 +21,8 @@ from davnet.training.measuring import measured_preprocessing
 
 _INPUT = "model.preprocessing."
 _UNLIKE_SCALE = 30
+_NEW_DEFAULTS = ("model.refiner.offsets_from: cluster -> residual", "model.vote_loss.beta: 1.0 -> 0.0")
+"""How the same program's recipe differs since format 1. Such a run goes on with the settings that it stored."""
 _UNSUITED_RADII = 4
 
 
@@ -70,6 +72,8 @@ def resumed_recipe(
     # A plan may go on differently, as long as it agrees on the steps that have been taken.
     so_far = [each.replace(schedule=each.schedule.as_planned_at(checkpoint.step)) for each in (stored, asked)]
     differences = [line for line in so_far[0].differences(so_far[1]) if not line.startswith("schedule.plan")]
+    if stored.model.preprocessing.storeys is None:
+        differences = [line for line in differences if line not in _NEW_DEFAULTS]
     if so_far[0].schedule.plan != so_far[1].schedule.plan:
         differences.append("schedule.plan: the steps so far were planned otherwise")
     if fingerprint(scenes) != checkpoint.data:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from davnet.data import folder, read_labels, read_points
 from davnet.data.formatted import FormattedScan, converted_where_needed
-from davnet.data.scans import format_of
+from davnet.data.scans import format_of, states_unit
 from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, atomic_write, printable, refuse_to_replace
@@ -84,6 +84,7 @@ def show(
         scan_format = scan.scan.scan_format if isinstance(scan.scan, FormattedScan) else scan_format
     else:
         scan_format = format_of(scan, usual, **stated)
+        stated |= {"unit": scan_format.unit} if states_unit(scan) else {}
         path = as_path(scan) if isinstance(scan, str | os.PathLike) else None
         scan = Scene(read_points(scan, scan_format), id=path.name if path else "")
         labels = labels or (path and folder.labels_of(path))

@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from davnet.data.kitti.camera import Camera
+from davnet.data.kitti.coverage import camera_of
 from davnet.data.raw import float_type, likely_width, read_raw
-from davnet.files import child
 
 _KITTI_WIDTH = 4
 
@@ -19,7 +19,5 @@ def read_sweep(path: Path, camera: Camera | None = None) -> NDArray[Any]:
     """
     dtype = float_type(path, _KITTI_WIDTH)
     sweep = read_raw(path, dtype, likely_width(path, dtype, _KITTI_WIDTH))[:, :_KITTI_WIDTH]
-    part = path.absolute().parents[1]
-    if camera is None and (calibration := child(part, "calib") / f"{path.stem}.txt").exists():
-        camera = Camera.from_file(calibration, child(part, "image_2") / f"{path.stem}.png")
+    camera = camera or camera_of(path)
     return camera.visible(sweep) if camera else sweep

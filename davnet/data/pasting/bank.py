@@ -12,6 +12,7 @@ from davnet.data.geometry import inside
 from davnet.data.pasting.cutouts import CutOut, cut_out, extent, within_budget
 from davnet.data.pasting.ground import Ground, lowest_under
 from davnet.data.pasting.placing import place, stands_on_another
+from davnet.names import class_name
 from davnet.scene import Floats, PointCloud, Scene
 
 MOST_STORED_POINTS = 6_000_000
@@ -35,7 +36,7 @@ class ObjectBank:
 
     def __init__(self, settings: Pasting, scenes: Sequence[Scene], read: Callable[[int], PointCloud]) -> None:
         self.settings = settings
-        self._fill_to = {name.casefold(): count for name, count in settings.fill_to.items()}
+        self._fill_to = {class_name(name).casefold(): count for name, count in settings.fill_to.items()}
         self._objects: dict[str, list[CutOut]] = {key: [] for key in self._fill_to}
         heights = [height for scene in scenes for height in scene.boxes[:, 5]]
         self._unit = float(np.median(heights)) if heights else 1.0

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from davnet.data import scannet
 from davnet.data.listing import read_ids
 from davnet.data.preparation.jobs import Job, kept_rows
-from davnet.data.scans import read_points
+from davnet.data.scans.ply import read_ply
 from davnet.errors import InputError
 from davnet.files import read_json, read_lines, reading
-from davnet.scene import Floats, Integers
+from davnet.scan_format import STANDARD
+from davnet.scene import Floats, Integers, PointCloud
 
 
 def holds(raw: Path) -> bool:
@@ -55,7 +56,9 @@ def _find(raw: Path, name: str) -> Path:
 
 
 def _arrays(stem: Path, nyu40_ids: dict[str, int]) -> list[NDArray[Any]]:
-    cloud = read_points(f"{stem}_vh_clean_2.ply")
+    mesh = Path(f"{stem}_vh_clean_2.ply")
+    with reading(mesh, "a ScanNet mesh"):
+        cloud = PointCloud.from_array(read_ply(mesh, STANDARD))  # Repeated vertices stay, to match their labels.
     colour = np.zeros_like(cloud.xyz) if cloud.colour is None else (255 * cloud.colour).round()
     vertices = scannet.aligned(np.hstack([cloud.xyz, colour]), _alignment(Path(f"{stem}.txt")))
     semantic, instance = _labels(stem, len(vertices), nyu40_ids)

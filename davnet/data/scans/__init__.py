@@ -9,7 +9,7 @@ from davnet.data.scans.arrays import read_bin, read_mat, read_npy, read_npz
 from davnet.data.scans.coordinates import check_coordinates
 from davnet.data.scans.depth import read_depth_frame
 from davnet.data.scans.e57 import read_e57
-from davnet.data.scans.headers import with_header_unit
+from davnet.data.scans.headers import header_units, with_header_unit
 from davnet.data.scans.las import read_las
 from davnet.data.scans.limits import check_bytes
 from davnet.data.scans.pcd import read_pcd
@@ -51,6 +51,11 @@ def format_of(
     elif unit is None and isinstance(scan, str | os.PathLike):
         usual = with_header_unit(as_path(scan), usual)
     return usual.overridden(unit=unit, up=up, columns=columns)
+
+
+def states_unit(scan: Scan) -> bool:
+    """Whether ``scan`` is a file whose header gives its unit."""
+    return isinstance(scan, str | os.PathLike) and any(header_units(as_path(scan)))
 
 
 def read_points(scan: Scan, scan_format: ScanFormat = STANDARD) -> PointCloud:
