@@ -2,10 +2,10 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from filelock import AcquireReturnProxy, FileLock, SoftFileLease, Timeout
+from filelock import FileLock, SoftFileLease, Timeout
 
 from davnet.errors import InputError
 from davnet.training.checkpoint import Checkpoint
@@ -48,7 +48,7 @@ class RunFolder:
             return not self.model.exists() and Checkpoint.load(self.checkpoint).step == 0
         return False
 
-    def _lock(self) -> AcquireReturnProxy:
+    def _lock(self) -> AbstractContextManager[object]:
         try:
             return FileLock(self.root / ".lock").acquire(blocking=False)
         except OSError as error:
