@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from davnet.data.preprocessing import Preprocessing
 from davnet.data.split_record import on_side
 from davnet.detector import Detector
 from davnet.errors import InputError
-from davnet.inference.pipeline import Result, detect
+from davnet.inference.pipeline import detect
 from davnet.inference.plausibility import check_size
 from davnet.inference.preparing import Prepared, prepare
 from davnet.metrics import Scores, score
@@ -100,8 +100,8 @@ def detect_scenes(
     protocol = detector.config.protocol
     read = partial(_read_batch, scenes, detector.preprocessing, batch_size, seed, protocol is None)
     batches = load_each(read, range(0, len(scenes), batch_size), workers)
-    with _torch_defaults(detector.device):
-        results: Iterator[list[Result[None]]] = (detect(detector, batch, protocol) for batch in batches)
+    with closing(batches), _torch_defaults(detector.device):
+        results = (detect(detector, batch, protocol) for batch in batches)
         return [result.found for batch in results for result in batch]
 
 

@@ -61,7 +61,8 @@ def test_every_sampler_takes_part():
 @pytest.mark.parametrize("backbone", BACKBONES)
 def test_it_takes_a_step_that_reaches_every_parameter_then_saves_and_reloads(backbone, sampler, head, tmp_path):
     parts = {"backbone": BACKBONES[backbone](sampler), "voting.count": 64, "voting.sampler": sampler}
-    detector = tiny_model().replace(parts | HEADS[head](sampler) | {"postprocessing.min_confidence": 0}).build()
+    every_box = {"postprocessing.min_confidence": 0, "postprocessing.min_points": 0}  # They are still random.
+    detector = tiny_model().replace(parts | HEADS[head](sampler) | every_box).build()
     batch = Batches(scenes(), TASK, detector.preprocessing, Augmentation(), 4, seed=0)[0]
     terms = Learner(detector, Schedule(), Fabric(accelerator="cpu")).step(batch, step=0)
     assert torch.stack(list(terms.values())).isfinite().all()

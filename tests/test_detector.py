@@ -134,7 +134,10 @@ def test_a_file_gives_the_same_as_its_array(detector, scan, tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 2, 100])
-def test_a_scan_with_fewer_points_than_the_model_samples_predicts(detector, scan, count):
+def test_a_scan_with_fewer_points_than_the_model_samples_predicts(scan, count):
+    detector = (
+        tiny_model().replace({"refiner.offsets_from": "cluster"}).build()
+    )  # Untrained, its boxes hold their votes.
     found = detector.predict(scan[:count])
     assert 0 < len(found) <= count
     assert np.isfinite(found.boxes).all()

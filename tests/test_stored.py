@@ -20,12 +20,6 @@ def test_a_stored_model_finds_what_it_did(folder):
     assert [*found.boxes[0], found.scores[0]] == pytest.approx(np.loadtxt(folder / "best.txt"), abs=1e-3)
 
 
-def test_the_program_that_made_a_stored_run_resumes_it_though_a_default_has_changed(folder, tmp_path):
-    stored = Checkpoint.load(Path(shutil.copy(folder / "checkpoint.pt", tmp_path)))
-    today = stored.recipe.replace({"model.refiner.offsets_from": davnet.heads.DARConfig().offsets_from})
-    assert train(tmp_path, today, resume=True).config.refiner == stored.recipe.model.refiner
-
-
 def test_a_stored_run_resumes(folder, tmp_path):
     stored = Checkpoint.load(Path(shutil.copy(folder / "checkpoint.pt", tmp_path)))
     resumed = train(tmp_path, stored.recipe, resume=True)

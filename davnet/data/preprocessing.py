@@ -116,7 +116,8 @@ class Preprocessing:
             return shares
         # Another bit depth, if one fits. Any other range is stretched over the one that was learned.
         weakest, strongest = np.percentile(values, [1, 99])
-        for factor in (ours / theirs for ours in _FULL_SCALES for theirs in _FULL_SCALES):
+        ours = next((each for each in _FULL_SCALES if each >= high), high)
+        for factor in (ours / theirs for theirs in _FULL_SCALES):
             if weakest >= 0 and 0.25 < (factor * strongest - low) / (high - low) < 1.5:
                 return (factor * values - low) / (high - low)
         return np.asarray((values - weakest) / ((strongest - weakest) or 1)).clip(0, 1)

@@ -53,7 +53,7 @@ def find_storeys(xyz: Floats, scale: float, largest_object: float) -> list[Integ
         return []
     some = xyz[:: 1 + len(xyz) // _SURVEYED_POINTS]
     some = some.take(some[:, 2].argsort(), axis=0) / scale
-    starts, storeys = _storey_starts(some), []
+    starts, storeys = _storey_starts(some), list[Integers]()
     for low, high in itertools.pairwise([-np.inf, *starts, np.inf]):
         storey = some[slice(*np.searchsorted(some[:, 2], [low, high]))]
         raised = _raised_floor(storey, largest_object / scale)
@@ -124,8 +124,8 @@ def _split_level(xyz: Floats, raised: float) -> list[NDArray[np.bool_]]:
 def _underside(storey: Floats) -> float:
     """The height under which lie only reflections or a bare lower floor; -inf if the floor is lowest."""
     z = storey[:, 2]
-    lowest = z[len(z) // 100]
-    cuts = [-np.inf]
+    lowest = float(z[len(z) // 100])
+    cuts: list[float] = [-np.inf]
 
     # A gap with little under it, or with a bare floor that the rest does not stand on.
     for last in np.flatnonzero(np.diff(z[: int(0.9 * len(z))]) > 3 * _LAYER).tolist():
@@ -141,7 +141,8 @@ def _underside(storey: Floats) -> float:
     if 3 * _density(z, start, -1, 2) < 0.03 * len(z):
         levels = z[: int(_MOST_UNDERNEATH * len(z)) : 2]
         under, on, over = _density(z, levels, -4, -1), _density(z, levels, 0, 1), _density(z, levels, 3, 11)
-        cuts += [*levels[(on > 20 * under) & (over > 5 * under) & (on > 0.02 * len(z))][:1], _lowest_dense(storey)]
+        steps = levels[(on > 20 * under) & (over > 5 * under) & (on > 0.02 * len(z))]
+        cuts += [*steps[:1].tolist(), _lowest_dense(storey)]
     return max(cuts) - _LAYER if max(cuts) > lowest + 3 * _LAYER else -np.inf
 
 

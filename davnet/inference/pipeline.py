@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -19,34 +19,34 @@ if TYPE_CHECKING:
     from davnet.data.preprocessing import Sample
     from davnet.detector import Detector, DetectorOutput
 
-type Observer[Seen] = Callable[[Sample, DetectorOutput, Tensor], Seen]
+type Observer = Callable[[Sample, DetectorOutput, Tensor], object]
 """Takes a sample, the output for the batch that holds it, and the indices of its proposals that are kept."""
 
 _CLEARLY_BETTER = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Result[Seen]:
+class Result:
     found: Detections
     """In the scan's frame."""
     pose: Pose
-    observed: list[Seen]
-    """For each sample, if there was an observer."""
+    observed: list[Any]
+    """What the observer, if there was one, returned for each sample."""
     rows: Tensor
     """(K,): each detection's place among the kept proposals of all the samples."""
 
 
-def detect[Seen](
+def detect(
     detector: "Detector",
     scans: Sequence[Prepared],
     rules: Postprocessing | None = None,
-    observe: Observer[Seen] | None = None,
-) -> list[Result[Seen]]:
+    observe: Observer | None = None,
+) -> list[Result]:
     """A batch holds as many samples as there are ``scans``. ``rules`` default to the detector's."""
     rules = rules or detector.config.postprocessing
     waiting = ((i, sample) for i, scan in enumerate(scans) for sample in scan.samples)
     parts: list[list[Candidates]] = [[] for _ in scans]
-    observed: list[list[Seen]] = [[] for _ in scans]
+    observed: list[list[object]] = [[] for _ in scans]
     while batch := list(itertools.islice(waiting, len(scans))):
         output = detector.infer(torch.stack([sample.points for _, sample in batch]))
         origins = torch.from_numpy(np.stack([sample.origin for _, sample in batch])).to(detector.device)

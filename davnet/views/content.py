@@ -101,16 +101,17 @@ def _with_workings(content: Content, detector: Detector, cloud: PointCloud) -> C
             name = f"{number}. {step.sampler.removesuffix('Sampler')}, {step.source.shape[1]:,} points"
             kept[name] = sample.points[step.source[0].cpu(), :3].numpy() + sample.origin
         votes = torch.stack([output.votes.seeds.xyz[0], output.votes.xyz[0]], dim=1).cpu().numpy() + sample.origin
-        curves = spread and Curves(
-            spread.names, spread.deviations[0, rows].cpu().numpy(), spread.probabilities[0, rows].cpu().numpy()
-        )
+        curves = None
+        if spread:
+            tables = (each[0, rows].cpu().numpy() for each in (spread.deviations, spread.probabilities))
+            curves = Curves(spread.names, *tables)
         return _Workings(None if sample.empty else votes, kept, curves)
 
     (result,) = detect(detector, [prepare(cloud, detector.preprocessing)], observe=observe)
 
     def thinned(parts: list[Floats]) -> Floats:
         joined = np.concatenate(parts)
-        return joined[_some(len(joined), _MOST_VOTES)] @ result.pose.rotation
+        return np.asarray(joined[_some(len(joined), _MOST_VOTES)] @ result.pose.rotation)
 
     content = replace(content, found=result.found)
     if curves := [each.curves for each in result.observed if each.curves]:

@@ -36,7 +36,8 @@ def test_the_self_test_reaches_every_emulated_kernel():
     with emulated() as loaded:
         verdicts = selftest.check_operators(torch.device("cpu"))
     assert {(verdict.backend, verdict.fault) for verdict in verdicts} == {("CUDA", None)}
-    assert sorted(verdict.operator for verdict in verdicts) == sorted(torch.ops.davnet)
+    with_kernels = set(torch.ops.davnet) - {"draw_points", "find_pose"}  # Exported programs call those two.
+    assert sorted(verdict.operator for verdict in verdicts) == sorted(with_kernels)
     source = "".join(path.read_text() for path in KERNEL_FILES)
     written = re.findall(r"__global__ void\s+(?:__launch_bounds__\(\w+\)\s+)?(\w+)", source)
     assert {kernel.partition("<")[0] for _, kernel in loaded} == set(written)

@@ -12,7 +12,7 @@ from davnet.training.checkpoint import Checkpoint
 from davnet.training.run_folder import RunFolder
 from tests.tiny import tiny_recipe
 from tests.training import killed_run
-from tests.training.runs import files, logged, same_weights, scenes, train
+from tests.training.runs import UNMEASURED, files, logged, same_weights, scenes, train
 
 
 @pytest.fixture
@@ -100,3 +100,10 @@ def test_a_resumed_run_reads_the_unit_that_it_began_with(tmp_path, monkeypatch, 
     assert same_weights(train(tmp_path / "run", data=data, resume=True), first)
     with pytest.raises(InputError, match="unit: m -> cm"):
         train(tmp_path / "run", data=data, scan_format=ScanFormat(unit="cm"), resume=True)
+
+
+def test_a_run_of_format_1_resumes_with_its_own_refiner_though_the_default_has_changed(tmp_path):
+    earlier = tiny_recipe().replace({"model.refiner.offsets_from": "cluster"})
+    train(tmp_path, earlier, overrides=UNMEASURED | {"model.preprocessing.scene_width": 9})
+    today = tiny_recipe().replace({"model.preprocessing.scene_width": 9})
+    assert train(tmp_path, today, resume=True).config.refiner == earlier.model.refiner != today.model.refiner

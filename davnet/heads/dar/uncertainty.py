@@ -30,7 +30,9 @@ class Spread:
     def of(cls, distributions: Distributions, code: OffsetCode, proposals: Proposals) -> Self:
         offsets, probabilities = distributions.expectation(), distributions.probabilities()
         count = offsets.shape[2]
-        steps = _STEP * pad(torch.eye(count, 7, device=offsets.device), (0, 0, 0, 1))  # The last row changes nothing.
+        steps = _STEP * pad(
+            torch.eye(count, 7, device=offsets.device, dtype=torch.float32), (0, 0, 0, 1)
+        )  # The last row changes nothing.
         # At the origin, where rounding does not swamp the steps.
         centred = replace(proposals, boxes=pad(proposals.boxes[..., 3:], (3, 0)), anchors=0 * proposals.anchors)
         boxes = code.decode(pad(offsets, (0, 7 - count)) + steps[:, None, None], centred)
