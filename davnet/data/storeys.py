@@ -99,7 +99,8 @@ def _raised_floor(storey: Floats, largest: float) -> float | None:
         return None
     level = float(levels[_density(z, levels, -1, 1).argmax()])
     first, last = np.searchsorted(z, [level - _LAYER, level + _LAYER])
-    if last - first < 0.15 * len(z) or not _has_objects(z[first:]):
+    is_step = _density(z, level, -1, 1) > 8 * _density(z, level, -5, -2)  # And not part of a slope.
+    if last - first < 0.15 * len(z) or not is_step or not _has_objects(z[first:]):
         return None
     # Many objects of one height add up to a large area too, but none of its cells is far from an edge.
     cells = np.unique(_columns(storey[first:last], largest / 4))
@@ -117,7 +118,8 @@ def _split_level(xyz: Floats, raised: float) -> list[NDArray[np.bool_]]:
     lower = under | np.isin(columns, np.setdiff1d(ids[counts >= 10], columns[on]))
     heights = np.sort(z[lower])
     has_floor = _density(heights, heights[len(heights) // 100], -1, 2) * 3 > 0.2 * len(heights)
-    is_storey = len(heights) >= _LEAST_SHARE * len(z) and has_floor and _has_objects(heights)
+    least_share = _LEAST_SHARE if has_floor else _MOST_UNDERNEATH
+    is_storey = len(heights) >= least_share * len(z) and _has_objects(heights)
     return [~lower, lower] if is_storey else [~under]
 
 
@@ -131,7 +133,7 @@ def _underside(storey: Floats) -> float:
     for last in np.flatnonzero(np.diff(z[: int(0.9 * len(z))]) > 3 * _LAYER).tolist():
         below, above = storey[: last + 1], storey[last + 1 :]
         is_bare = not _has_objects(below[:, 2])
-        outweighs = len(below) > max(2 * _LEAST_SHARE * len(z), 3 * _density(z, z[last + 1], 0, 3))
+        outweighs = len(below) > max(2 * _LEAST_SHARE * len(z), 3 * float(_density(z, z[last + 1], 0, 3)))
         is_floor = is_bare and outweighs and _covers(below, above)
         if not is_floor and (is_bare or len(below) < _MOST_UNDERNEATH * len(z)):
             cuts.append(z[last + 1])
@@ -142,7 +144,11 @@ def _underside(storey: Floats) -> float:
         levels = z[: int(_MOST_UNDERNEATH * len(z)) : 2]
         under, on, over = _density(z, levels, -4, -1), _density(z, levels, 0, 1), _density(z, levels, 3, 11)
         steps = levels[(on > 20 * under) & (over > 5 * under) & (on > 0.02 * len(z))]
-        cuts += [*steps[:1].tolist(), _lowest_dense(storey)]
+        cut = max(*steps[:1].tolist(), _lowest_dense(storey), start)
+        begin, end = np.searchsorted(z, [start, cut - _LAYER])
+        # Ground that falls away in the distance is sparse too, but nothing lies over it.
+        if end > begin and _covers(storey[end:], storey[begin:end]):
+            cuts.append(cut)
     return max(cuts) - _LAYER if max(cuts) > lowest + 3 * _LAYER else -np.inf
 
 

@@ -54,3 +54,13 @@ def test_a_bed_and_a_ceiling_are_not_floors():
     parts = [([0, 0, 0], [5, 5, 0], 1000), ([1, 1, 0.5], [3, 2.6, 0.5], 4000), ([0, 0, 2.5], [5, 5, 2.5], 5000)]
     parts.append(([0, 0, 0], [5, 0, 2.5], 2000))
     assert find_storeys(np.vstack([rng.uniform(low, high, (count, 3)) for low, high, count in parts]), 1, 2) == []
+
+
+@pytest.mark.parametrize("rise", [-0.2, -0.05, -0.02, 0.02, 0.05, 0.2])
+@pytest.mark.parametrize("thinning", [False, True])
+def test_a_slope_is_one_storey_even_where_its_far_end_is_sparse(rise, thinning):
+    rng = np.random.default_rng(0)
+    ground = rng.random((9000, 3)) ** [3 if thinning else 1, 1, 1] * [15, 8, 0]
+    posts = rng.random((3000, 3)) * [0.3, 0.3, 1] + rng.choice(ground[:20], 3000)
+    xyz = np.vstack([ground, posts])
+    assert find_storeys(xyz + rise * xyz[:, :1] * [0, 0, 1], 1, 1) == []
