@@ -81,7 +81,7 @@ def _storey_starts(some: Floats) -> list[float]:
             and following - level < _THICKEST_SLAB
             and 2 * _density(z, following, -1, 3) > _density(z, level, -1, 3)
         )
-        if is_ceiling or len(below) < fewest or not (_has_objects(below[:, 2]) and _has_objects(above[:, 2])):
+        if is_ceiling or len(below) < fewest or not (_has_objects(below[:, 2]) and _is_inhabited(above)):
             continue
         over_gap = level - z[first - 1] > 10 * _LAYER and len(below) > _MOST_UNDERNEATH * len(z)
         is_high = level - below[len(below) // 10, 2] > _LOWEST_STOREY
@@ -89,6 +89,17 @@ def _storey_starts(some: Floats) -> list[float]:
             starts.append(level - _LAYER)
             begin = first
     return starts
+
+
+def _is_inhabited(storey: Floats) -> bool:
+    """Whether it has objects over a floor, or else upright surfaces. A roof, or a ceiling with lamps, has neither."""
+    z = storey[:, 2]
+    if not _has_objects(z):
+        return False
+    if 3 * _density(z, z[len(z) // 100], -1, 2) > 0.25 * len(z):
+        return True
+    _, lowest, columns = np.unique(_columns(storey, 3 * _LAYER), return_index=True, return_inverse=True)
+    return bool((z - z[lowest][columns] > 6 * _LAYER).mean() > 0.15)
 
 
 def _raised_floor(storey: Floats, largest: float) -> float | None:
@@ -107,7 +118,9 @@ def _raised_floor(storey: Floats, largest: float) -> float | None:
     steps = np.outer([-2, -1, 1, 2], [1, _CELLS_A_ROW]).ravel()
     inner_cells = np.isin(cells[:, None] + steps, cells).all(axis=1).sum()
     is_ceiling = len(z) - last < 0.1 * first
-    return level - 2 * _LAYER if inner_cells > 12 and not is_ceiling else None
+    # With little under it, as a ramp or steps, a surface need only be larger than any object.
+    is_broad = inner_cells > 12 or (first < 0.12 * len(z) and len(cells) > 2 * 4**2)
+    return level - 2 * _LAYER if is_broad and not is_ceiling else None
 
 
 def _split_level(xyz: Floats, raised: float) -> list[NDArray[np.bool_]]:
@@ -120,6 +133,7 @@ def _split_level(xyz: Floats, raised: float) -> list[NDArray[np.bool_]]:
     has_floor = _density(heights, heights[len(heights) // 100], -1, 2) * 3 > 0.2 * len(heights)
     least_share = _LEAST_SHARE if has_floor else _MOST_UNDERNEATH
     is_storey = len(heights) >= least_share * len(z) and _has_objects(heights)
+    is_storey = is_storey and not _covers(xyz[~lower], xyz[under])  # Reflections lie under what they mirror.
     return [~lower, lower] if is_storey else [~under]
 
 
@@ -135,7 +149,8 @@ def _underside(storey: Floats) -> float:
         is_bare = not _has_objects(below[:, 2])
         outweighs = len(below) > max(2 * _LEAST_SHARE * len(z), 3 * float(_density(z, z[last + 1], 0, 3)))
         is_floor = is_bare and outweighs and _covers(below, above)
-        if not is_floor and (is_bare or len(below) < _MOST_UNDERNEATH * len(z)):
+        is_lower_floor = is_bare and len(below) < len(above) and z[last + 1] - z[last] > 6 * _LAYER
+        if not is_floor and (is_lower_floor or len(below) < _MOST_UNDERNEATH * len(z)):
             cuts.append(z[last + 1])
 
     # Reflections have no gap above them, but they are sparse, or the floor is a sudden step up from them.

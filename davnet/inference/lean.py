@@ -16,6 +16,7 @@ MOST_LEAN = math.radians(42)
 """Beyond 45° a wall cannot be told from a floor."""
 LEAST_LEAN = math.radians(4)
 
+_STEEPEST_FLOOR = math.radians(70)
 _LEAST_GAIN = 1.06
 """How many times the support of z another direction needs."""
 _LEAST_SUPPORT = 0.12
@@ -36,23 +37,36 @@ def _spiral(count: int) -> Floats:
 _DIRECTIONS = _spiral(200)
 
 
-def levelling(xyz: Floats) -> Floats | None:
-    """The smallest rotation (3, 3) that sets ``xyz`` (N, 3) upright. None unless it clearly leans."""
+def levelling(xyz: Floats, mostly_floor: bool = False, least: float = LEAST_LEAN) -> Floats | None:
+    """The smallest rotation (3, 3) that sets ``xyz`` (N, 3) upright. None unless it clearly leans by ``least``.
+
+    In scans that are ``mostly_floor``, such as those of a table, a plane that holds most points is no wall.
+    """
     if len(xyz) < _FEWEST_POINTS:
         return None
     # Most scans are level, and a few normals are enough to see that.
     normals, weights = _normals(xyz, 512, 64)
+    steep = _steep_floor(normals, weights) if mostly_floor else None
     support = weights @ _agreement(normals @ _DIRECTIONS.T)
-    if support.max() <= _LEAST_GAIN * support[0]:
+    if steep is None and support.max() <= _LEAST_GAIN * support[0]:
         return None
 
     normals, weights = _normals(xyz, 2048, 1024)
-    up = _refined(_DIRECTIONS[(weights @ _agreement(normals @ _DIRECTIONS.T)).argmax()], normals, weights)
-    if not LEAST_LEAN < math.acos(min(1, up[2])) < MOST_LEAN or not _beats_z(up, normals, weights):
+    guess = _DIRECTIONS[(weights @ _agreement(normals @ _DIRECTIONS.T)).argmax()] if steep is None else steep
+    up = _refined(guess, normals, weights)
+    if steep is None and not (math.cos(MOST_LEAN) < up[2] < math.cos(least) and _beats_z(up, normals, weights)):
         return None
     cross = np.cross(np.eye(3), np.cross(up, _UP))
     level: Floats = np.eye(3) + cross + cross @ cross / (1 + up[2])  # Rodrigues' formula.
     return level
+
+
+def _steep_floor(normals: Floats, weights: Floats) -> Floats | None:
+    """The normal that most of the scan shares, if it leans about as far as a wall might."""
+    shared = weights @ (np.square(normals @ normals.T) > 1 - _TOLERANCE)
+    normal: Floats = normals[shared.argmax()]
+    is_steep = math.cos(_STEEPEST_FLOOR) < abs(normal[2]) < math.cos(0.9 * MOST_LEAN)
+    return normal if is_steep and shared.max() > weights.sum() / 2 else None
 
 
 def _beats_z(up: Floats, normals: Floats, weights: Floats) -> bool:
@@ -60,7 +74,8 @@ def _beats_z(up: Floats, normals: Floats, weights: Floats) -> bool:
     support = weights[:, None] * _agreement(cosines)
     of_up, of_z = support.mean(axis=0)
     is_hillside = _lead(support * (np.abs(cosines) < 0.5)) < -2.5
-    return of_up > max(_LEAST_GAIN * of_z, _LEAST_SUPPORT) and _lead(support) > 4 and not is_hillside
+    is_clear = of_up > max(_LEAST_GAIN * of_z, _LEAST_SUPPORT) and _lead(support) > 4
+    return is_clear and not is_hillside
 
 
 def _lead(pairs: Floats) -> float:

@@ -29,7 +29,9 @@ _USUAL_WIDTH = 10
 _USABLE_POINTS = 32
 """If a training scene's worth of a scan holds fewer, nothing can be found in it."""
 _FEWEST_POINTS = 100
-_RARE = ("in", "x", "-x")
+_RARE = ("in", "x", "-x", "-z")
+_DOMINANT = 0.3
+"""The share of the points that makes a level layer a floor, or else a ceiling."""
 _CONVINCING = 0.12
 """The `evidence` of three boxes that score 0.35. Less may come from a scan with no objects."""
 
@@ -61,7 +63,7 @@ def check_reading(
     some = cloud.xyz[:: 1 + len(cloud) // 500]
     extents = extents_of(some)
     units = [] if unit_stated else _likely_units(extents, detector, scan_format.unit)
-    axes = [] if up_stated else _likely_axes(some, extents, detector.preprocessing.aspect or 0)
+    axes = [] if up_stated else _likely_axes(some, extents, detector.preprocessing)
     if not (units or axes):
         return
 
@@ -77,7 +79,8 @@ def check_reading(
         raise InputError(
             f"{cloud.source}: its {'unit' if option == 'unit' else 'up axis'} seems to be {value}, since it is then "
             f"far more like the scans that the model learned from. Pass --{option} {value} ({option}={value!r} in "
-            f"Python), or --{option} {getattr(scan_format, option)} to read it as it is."
+            f"Python), or the right one if that guess is wrong. "
+            f"With --{option} {getattr(scan_format, option)} it is read as it is."
         )
 
 
@@ -87,21 +90,35 @@ def _odds_of_unit(detector: "Detector", cloud: PointCloud, factor: float, as_rea
     supply = as_read.points / min(len(cloud) / 2, inputs.points)
     sensor_is_high = view_of(cloud.xyz) is not None and -floor_of(cloud.xyz) > 1.5 * _tallest_class(detector)
     # Less proof is needed if the unit makes one ordinary scene of sparse tiles, or of a frame taken from high up.
-    likely = (supply < 1 or sensor_is_high) and width_of(rescaled.xyz) <= TILE_BEYOND * _usual_width(inputs)
-    needed = min(1, supply) * as_read.nearly_equalled_by if likely else as_read.beaten_by
+    fits, needed = width_of(rescaled.xyz) <= TILE_BEYOND * _usual_width(inputs), as_read.beaten_by
+    if fits and supply < 1:
+        needed = supply * as_read.nearly_equalled_by
+    elif fits and sensor_is_high:
+        needed = 2 * as_read.nearly_equalled_by
     return _trial(detector, rescaled).evidence / needed
 
 
 def _odds_of_axis(detector: "Detector", cloud: PointCloud, up: Axis, as_read: _Trial) -> float:
     """Above 1 if ``up`` is the scan's up axis."""
     turned = ScanFormat(up=up).our_points(cloud)
-    heights = turned.xyz[:: 1 + len(cloud) // 500, 2]
-    level, view = levelling(cloud.xyz), _mean_direction(cloud.xyz)
-    if _looks_along_z(cloud.xyz) and (level is None or abs(level[2] @ view) > 0.6):  # Not just leaning steeply.
+    some = turned.xyz[:: 1 + len(cloud) // 2000]
+    level = levelling(some)
+    heights = some[:, 2] if level is None else some @ level[2]
+    at_bottom, at_top = _plane_shares(heights, detector.preprocessing.scale)
+    view, as_read_level = _mean_direction(cloud.xyz), levelling(cloud.xyz)
+    if max(at_bottom, at_top) > _DOMINANT:  # A floor has the objects over it.
+        right_way_up, needed = at_bottom > at_top, as_read.nearly_equalled_by
+    elif _looks_along_z(cloud.xyz) and (as_read_level is None or abs(as_read_level[2] @ view) > 0.6):
         right_way_up, needed = heights.mean() < 0, as_read.nearly_equalled_by  # Cameras mostly look down.
     else:
-        right_way_up, needed = heights.mean() > np.median(heights), as_read.beaten_by  # A floor holds many points.
-    return _trial(detector, turned).evidence * (1.1 if right_way_up else 0.6) / needed
+        right_way_up, needed = heights.mean() > np.median(heights), as_read.beaten_by
+    return _trial(detector, turned).evidence * (1.1 if right_way_up else 0.4) / needed
+
+
+def _plane_shares(heights: Floats, scale: float) -> tuple[float, float]:
+    """The shares of the points that lie in a level layer at the bottom, and at the top."""
+    low, high = np.percentile(heights, [3, 97])
+    return float((np.abs(heights - low) < 0.15 * scale).mean()), float((np.abs(heights - high) < 0.15 * scale).mean())
 
 
 def _tallest_class(detector: "Detector") -> float:
@@ -152,12 +169,15 @@ def _likely_units(extents: Floats, detector: "Detector", unit: Unit) -> list[Uni
     ]
 
 
-def _likely_axes(xyz: Floats, extents: Floats, usual_aspect: float) -> list[Axis]:
-    """Scenes are wider than tall, and sensors seldom look straight up or down."""
+def _likely_axes(xyz: Floats, extents: Floats, preprocessing: Preprocessing) -> list[Axis]:
+    """Scenes are wider than tall and have a floor, and sensors seldom look straight up or down."""
     looks_sideways = math.hypot(*_mean_direction(xyz)[:2]) > 0.7
-    least_aspect = max(usual_aspect, 0.6 if _looks_along_z(xyz) else 3 if looks_sideways else 1.3)
+    least_aspect = max(preprocessing.aspect or 0, 0.6 if _looks_along_z(xyz) else 3 if looks_sideways else 1.3)
     axes: list[list[Axis]] = [["x", "-x"], ["y", "-y"]]
-    return [up for i in range(2) if extents[2] > least_aspect * extents[i] for up in axes[i]]
+    likely = [up for i in range(2) if extents[2] > least_aspect * extents[i] for up in axes[i]]
+    at_bottom, at_top = _plane_shares(xyz[:, 2], preprocessing.scale)
+    upside_down = at_top > max(_DOMINANT, 4 * at_bottom) and preprocessing.storeys is not False
+    return [*likely, "-z"] if upside_down else likely
 
 
 def _axis_name(direction: Floats) -> str:

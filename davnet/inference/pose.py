@@ -10,11 +10,14 @@ from torch import Tensor
 from davnet.boxes import wrap_angle
 from davnet.data.geometry import turn
 from davnet.data.preprocessing import Preprocessing
-from davnet.inference.lean import levelling
+from davnet.inference.lean import LEAST_LEAN, levelling
 from davnet.scene import Detections, Floats, PointCloud
 
 _FAN = 0.7
 """How long the mean of the points' directions is, at least, when a sensor at the origin looked one way."""
+_STEEP_ROAD = math.radians(9)
+_FLAT = 0.7
+"""Scenes with a lower `aspect` are mostly floor."""
 _TURN_BEYOND = math.radians(35)
 _NEAR_QUARTER = math.radians(20)
 
@@ -51,7 +54,9 @@ class Pose:
 
 def find_pose(xyz: Floats, preprocessing: Preprocessing) -> Pose:
     upright = preprocessing.height if preprocessing.upright is None else preprocessing.upright
-    level = levelling(xyz) if upright else None
+    # Models without height are for outdoors, where a slight lean is mostly the ground's own, and does no harm.
+    least = LEAST_LEAN if preprocessing.height else _STEEP_ROAD
+    level = levelling(xyz, (preprocessing.aspect or 1) < _FLAT, least) if upright else None
     if preprocessing.view is None or (view := view_of(xyz, level)) is None:
         return Pose(level)
     angle = math.remainder(preprocessing.view - view, math.tau)

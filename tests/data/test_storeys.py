@@ -64,3 +64,16 @@ def test_a_slope_is_one_storey_even_where_its_far_end_is_sparse(rise, thinning):
     posts = rng.random((3000, 3)) * [0.3, 0.3, 1] + rng.choice(ground[:20], 3000)
     xyz = np.vstack([ground, posts])
     assert find_storeys(xyz + rise * xyz[:, :1] * [0, 0, 1], 1, 1) == []
+
+
+def test_a_pitched_roof_is_no_storey(rooms):
+    rng, xyz = np.random.default_rng(0), rooms[0].scan.xyz
+    roof = rng.uniform(xyz.min(axis=0), xyz.max(axis=0), xyz.shape)
+    roof[:, 2] = xyz[:, 2].max() + 1 + 0.3 * (roof[:, 0] - roof[:, 0].min())
+    assert find_storeys(np.vstack([xyz, roof]), 1, 2) == []
+
+
+def test_a_table_stays_although_its_objects_are_seen_only_from_their_middles_up():
+    rng = np.random.default_rng(0)
+    table, tops = rng.uniform([0, 0, 0], [3, 2, 0], (4000, 3)), rng.uniform([0, 3, 0.4], [1, 4, 0.8], (1000, 3))
+    assert find_storeys(np.vstack([table, tops]), 1, 1) == []

@@ -146,6 +146,24 @@ def test_a_misread_scan_is_refused_with_the_option_that_reads_it(crate_finder, o
     assert len(crate_finder.predict(xyz, **{option: value}).above(0.5)) == len(CENTRES)
 
 
+def test_a_scan_that_is_upside_down_is_refused(crate_finder):
+    with pytest.raises(InputError, match="ass --up -z "):
+        crate_finder.predict(yard() * [1, -1, -1])
+
+
+@pytest.mark.parametrize("degrees", [45, 60])
+def test_a_model_for_flat_scenes_levels_a_steep_view_of_a_table(degrees):
+    rng, tilt = np.random.default_rng(0), rotation([math.radians(degrees), 0, 0], "x")
+    table = np.vstack([yard(3000), rng.uniform([-2.5, 1, -1.5], [2.5, 5.5, -1.5], (9000, 3))])
+    found = (
+        tiny_model()
+        .replace({"preprocessing.aspect": 0.4, "preprocessing.upright": True})
+        .build()
+        .predict(table @ tilt.T, up="z")
+    )
+    np.testing.assert_allclose(found.tilt, tilt, atol=0.01)
+
+
 def test_a_stated_up_axis_is_believed(crate_finder):
     assert len(crate_finder.predict(yard() @ davnet.ScanFormat(up="y").rotation, up="z")) > 0
 
