@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 from torch import Tensor, nn
 
 from davnet.backbones import BackboneConfig, PointNet2Config
@@ -51,6 +51,11 @@ class DetectorConfig(Config):
 
     def build(self) -> "Detector":
         return Detector(self)
+
+    @field_validator("scan_format")
+    @classmethod
+    def _only_a_default(cls, scan_format: ScanFormat) -> ScanFormat:
+        return scan_format.as_default()
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -20,7 +20,7 @@ from davnet.inference.pipeline import detect
 from davnet.inference.plausibility import check_size
 from davnet.inference.preparing import Prepared, prepare
 from davnet.metrics import Scores, score
-from davnet.scan_format import ScanFormat
+from davnet.scan_format import STANDARD, ScanFormat
 from davnet.scene import Detections, Scene
 
 ANY_SCENES = "scenes trained on or not"
@@ -43,7 +43,7 @@ def evaluate(
 
 
 def scenes_for(detector: Detector, data: DataSource, split: str, scan_format: ScanFormat | None = None) -> list[Scene]:
-    """What ``scan_format`` leaves unset is as in the detector's training files.
+    """What ``scan_format`` leaves unset is as in the detector's training files, but ``ScanFormat()`` is metres, z up.
 
     In an undivided folder, ``split`` is ``"train"`` or ``"val"`` as the detector's training had them, or ``"all"``.
     """
@@ -57,7 +57,8 @@ def select_scenes(
     check_split(data, split)
     config = detector.config
     task = config.task if scan_format is None else None
-    scenes = as_scenes(data, split, laid_over(scan_format, config.scan_format), task=task)
+    plain = scan_format == STANDARD and not scan_format.model_fields_set
+    scenes = as_scenes(data, split, STANDARD if plain else laid_over(scan_format, config.scan_format), task=task)
     if not is_undivided(data):
         return scenes, None
     if split.lower() == "all" or not config.split or not any(sides := config.split.sides(scenes)):

@@ -1,5 +1,6 @@
 """The model file: safetensors, with the config as JSON and a format version in its metadata."""
 
+import hashlib
 import json
 import math
 from collections.abc import Mapping
@@ -18,7 +19,11 @@ from davnet.files import atomic_write, reading
 
 FORMAT_VERSION = 2
 
-_OTHER_FORMATS = (".ckpt", ".json", ".npy", ".npz", ".onnx", ".pkl", ".pt", ".pt2", ".pth", ".tar", ".yaml")
+_OTHER_FORMATS = (
+    *(".bin", ".ckpt", ".engine", ".gguf", ".h5", ".keras", ".onnx", ".pb", ".pt", ".pt2", ".pth", ".tflite", ".trt"),
+    *(".csv", ".gz", ".json", ".pickle", ".pkl", ".tar", ".txt", ".yaml", ".yml", ".zip"),
+    *(".e57", ".las", ".laz", ".mat", ".npy", ".npz", ".pcd", ".ply"),
+)
 _USUAL_INTENSITY = 0.25
 """From 0 to 1: about that of a road in a LiDAR scan."""
 
@@ -29,7 +34,7 @@ def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) 
     # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in weights.items()}
     check_finite(path, tensors)
-    metadata = {"davnet_format": str(FORMAT_VERSION), "config": config.model_dump_json()}
+    metadata = {"davnet_format": str(FORMAT_VERSION), "config": config.model_dump_json(), "sha256": _digest(tensors)}
     with atomic_write(path) as file:
         file.write(safetensors.torch.save(tensors, metadata))
 
@@ -46,7 +51,19 @@ def read_model_file[StoredConfig: Config](
         config = kind.model_validate(_from_format_1(fields) if version == 1 else fields)
         weights = safetensors.torch.load_file(path)
     check_finite(path, weights)
+    if "sha256" in metadata and metadata["sha256"] != _digest(weights):
+        raise InputError(
+            f"{path}: its weights are damaged, or were changed by another program; restore it from a copy. If you "
+            "changed them yourself, remove 'sha256' from its metadata."
+        )
     return config, weights
+
+
+def _digest(weights: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(weights[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:

@@ -58,7 +58,22 @@ class ScanFormat(Config):
     def overridden(self, **fields: Any) -> Self:
         """With those ``fields`` that are not None. Fields that were never given stay out of ``model_fields_set``."""
         given = {name: value for name, value in fields.items() if value is not None}
-        return self.model_validate(self.model_dump(exclude_unset=True) | given) if given else self
+        if not given:
+            return self
+        changed = self.replace(given)
+        changed.model_fields_set.intersection_update({*self.model_fields_set, *given})
+        return changed
+
+    @property
+    def states_unit(self) -> bool:
+        """Whether the unit was given, and so overrules a file's header."""
+        return "unit" in self.model_fields_set
+
+    def as_default(self) -> Self:
+        """The same, but with a unit that yields to a file's header."""
+        default = self.model_copy()
+        default.model_fields_set.discard("unit")
+        return default
 
     def with_heights_in(self, unit: str | None) -> "ScanFormat":
         if unit in (None, self.unit):

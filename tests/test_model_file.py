@@ -8,7 +8,7 @@ from davnet import InputError
 from davnet.data.preprocessing import MEASURED
 from davnet.inference.postprocessing import VOTENET_PROTOCOL
 from davnet.model_file import FORMAT_VERSION, read_model_file, write_model_file
-from tests.tiny import TASK, tiny_model
+from tests.tiny import TASK, tiny_model, tiny_recipe
 
 
 @pytest.fixture
@@ -56,6 +56,14 @@ def test_a_truncated_file_is_refused(path, share):
     whole = path.read_bytes()
     path.write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(InputError, match=r"model\.safetensors: cannot be read as a davnet model"):
+        davnet.load(path)
+
+
+def test_damage_that_leaves_the_weights_finite_is_refused(path):
+    tiny_model().build().save(path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-8192] + bytes(4096) + whole[-4096:])
+    with pytest.raises(InputError, match=r"model\.safetensors: its weights are damaged"):
         davnet.load(path)
 
 
@@ -118,15 +126,18 @@ def test_a_lidar_model_of_format_1_predicts_without_intensity(path, rooms):
     assert len(davnet.load(path).predict(rooms[0].scan.xyz)) > 0
 
 
-def test_a_suffix_of_another_format_is_refused(tmp_path):
+@pytest.mark.parametrize("suffix", [".onnx", ".h5", ".engine", ".ply"])
+def test_a_suffix_of_another_format_is_refused(tmp_path, suffix):
     for write in (davnet.Detector.save, davnet.export):
-        with pytest.raises(InputError, match=r"model\.onnx: .* is saved as"):
-            write(tiny_model().build(), tmp_path / "model.onnx")
+        with pytest.raises(InputError, match=rf"model\{suffix}: .* is saved as"):
+            write(tiny_model().build(), tmp_path / f"model{suffix}")
     assert not any(tmp_path.iterdir())
 
 
 def test_a_path_may_start_with_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "recipe.json").write_text(tiny_recipe().model_dump_json())
+    assert davnet.recipes.Recipe.from_file("~/recipe.json") == tiny_recipe()
     tiny_model().build().save("~/runs/model.safetensors")
     assert (tmp_path / "runs/model.safetensors").exists()
     assert davnet.load("~/runs/model.safetensors").config == tiny_model()

@@ -11,8 +11,7 @@ from davnet.checks.fit import Fit, fits, likely_mistake
 from davnet.checks.frames import frame_notes, misplacement
 from davnet.checks.yaws import lie_across, lost_yaws, share_one_yaw
 from davnet.data import read_points
-from davnet.data.listing import readable
-from davnet.data.origin import first_few
+from davnet.data.listing import readable, some_of
 from davnet.data.statistics import FURNITURE_SIDE, class_names, typical_side
 from davnet.data.storeys import without_strays
 from davnet.errors import InputError
@@ -119,7 +118,7 @@ def _left_out(counts: list[tuple[str, int]], what: str) -> Iterator[str]:
     """From each scan's id and its number of such points."""
     if scans := [f"{readable(scan)} ({count:,})" for scan, count in counts if count]:
         total = sum(count for _, count in counts)
-        yield f"{len(scans)} scans have {what}, {total:,} in all, which are left out: {first_few(scans, 20, ', ')}"
+        yield f"{len(scans)} scans have {what}, {total:,} in all, which are left out: {some_of(scans, 20)}"
 
 
 def _outline_objects(measured: Sequence[Fit]) -> bool:

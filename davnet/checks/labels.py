@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from davnet.data.listing import some_of
 from davnet.data.misspellings import Member, boxes_of, by_class, misspellings, name_of, sides
-from davnet.data.origin import first_few, place_of
+from davnet.data.origin import place_of
 from davnet.scene import Floats, Scene
 
 _ODD, _ABSURD = 6, 20
 """How many times its class's median a side is. Real furniture reaches 5, and a slipped decimal point gives 10."""
 _FEWEST_TO_COMPARE = 3
+_LARGEST_YAW = 9.5
+"""A turn and a half, which converting from another convention may give."""
 _VEHICLES = "car", "van", "truck", "bus", "tram"
 
 
@@ -37,11 +40,12 @@ def label_slips(train: Sequence[Scene], val: Sequence[Scene]) -> Iterator[Slip]:
     learned = by_class(train).keys() | {each.name.casefold() for each in misspelt if each.certain}
     for key, members in by_class(val).items():
         if train and key not in learned:
-            places = first_few([place_of(*member) for member in members])
+            places = some_of([place_of(*member) for member in members])
             yield Slip(f"{places}: the class {name_of(members)!r} is only in val, so it will score 0", False)
     classes = by_class(scenes)
     yield from _upended_vehicles(classes)
     yield from _odd_sizes(classes)
+    yield from _odd_yaws(scenes)
 
 
 def _upended_vehicles(classes: dict[str, list[Member]]) -> Iterator[Slip]:
@@ -80,7 +84,15 @@ def _odd_sizes(classes: dict[str, list[Member]]) -> Iterator[Slip]:
             found[bool(absurd[i])].append(f"{place_of(scene, box)}: this {scene.names[box]!r} is {size}, and {usual}")
     for is_fault, boxes in found.items():
         if boxes:
-            yield Slip(f"{first_few(boxes)}; look for a slipped decimal point", is_fault)
+            yield Slip(f"{some_of(boxes)}; look for a slipped decimal point", is_fault)
+
+
+def _odd_yaws(scenes: Sequence[Scene]) -> Iterator[Slip]:
+    """Where many are that large, all are in degrees, which the points show."""
+    yaws = [(scene, box, yaw) for scene in scenes for box, yaw in enumerate(scene.boxes[:, 6].tolist())]
+    odd = [f"{place_of(scene, box)}: the yaw is {yaw:g}" for scene, box, yaw in yaws if abs(yaw) > _LARGEST_YAW]
+    if 0 < len(odd) <= len(yaws) / 4:
+        yield Slip(f"{some_of(odd)}; yaws are in radians, so look for degrees or a slipped decimal point", False)
 
 
 def _excess(sizes: Floats) -> Floats:

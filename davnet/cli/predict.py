@@ -105,6 +105,7 @@ def _guard(results: dict[Path, Path], out: Path, model: Path) -> None:
     detections may still have their scores. So they are known by their folder, under whichever name it is reached.
     """
     from davnet.data.labels import SUFFIXES
+    from davnet.data.parts import SCAN_FOLDERS
 
     folders = _label_folders([out / "any", *results.values()])
     labels = [file for folder in folders for file in folder.iterdir() if file.suffix.lower() in SUFFIXES]
@@ -115,6 +116,9 @@ def _guard(results: dict[Path, Path], out: Path, model: Path) -> None:
             raise InputError(f"{out} already holds the labels of {result.stem}; choose another --out")
         if result.exists() and not _holds_detections(result):
             raise InputError(f"{result} holds something other than detections; choose another --out")
+    holds_scans = out.resolve().name.lower() in SCAN_FOLDERS and _label_folders([out.resolve() / "any"])
+    if holds_scans and any(result.suffix == ".txt" for result in results):
+        raise InputError(f"{out} holds a data set's scans, and .txt files would pass for more; choose another --out")
 
 
 def _label_folders(files: list[Path]) -> set[Path]:

@@ -24,5 +24,6 @@ def recall(
 
     import_plugins(plugins)
     detector = davnet.load(model, device)
-    scenes = scenes_for(detector, data, split, scan_format(unit, up, columns))
+    given = scan_format(unit, up, columns)
+    scenes = scenes_for(detector, data, split, given if given.model_fields_set else None)
     rich.print(davnet.sampling_recall(detector, scenes, classes=classes))

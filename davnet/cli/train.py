@@ -17,7 +17,6 @@ from davnet.cli.options import (
     parse_settings,
     scan_format,
 )
-from davnet.files import as_path
 
 _MOST_SECONDS_UNLOADING = 5
 
@@ -61,7 +60,7 @@ def train(
     folder = RunFolder(out or Path("runs") / f"{Path(recipe).stem}-{data.resolve().name}")
     features = {"model.preprocessing.colour": colour, "model.preprocessing.intensity": intensity}
     davnet.train(
-        davnet.recipes.Recipe.from_file(as_path(recipe)) if recipe.endswith(".json") else recipe,
+        davnet.recipes.Recipe.from_file(recipe) if recipe.endswith(".json") else recipe,
         data,
         folder.root,
         scan_format=scan_format(unit, up, columns),

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from davnet import ops
-from davnet.data.origin import LabelFile, first_few, place_of
+from davnet.data.listing import some_of
+from davnet.data.origin import LabelFile, place_of
 from davnet.scene import Floats, Scene
 
 _SAME_BOX = 0.9
@@ -51,4 +52,4 @@ def once_in_scenes(scenes: Sequence[Scene]) -> list[Scene]:
 
 
 def _message(places: list[str], most: int) -> str:
-    return f"{len(places)} boxes duplicate an earlier one, and count once: {first_few(places, most)}"
+    return f"{len(places)} boxes duplicate an earlier one, and count once: {some_of(places, most)}"

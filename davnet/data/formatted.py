@@ -29,22 +29,22 @@ class FormattedScan:
 
 def laid_over(given: ScanFormat | None, stored: ScanFormat) -> ScanFormat:
     """``given``, with what it leaves unset taken from a model's ``stored`` format."""
-    if given is None or not given.model_fields_set:
-        return given or stored
-    merged = stored.model_dump() | given.model_dump(exclude_unset=True)
-    if _states_unit(given):
-        merged = {name: value for name, value in merged.items() if value is not None}
-    return type(given).model_validate(merged)
+    if given is None:
+        return stored
+    # Another model's format may be given, whose unit is a default too.
+    fields = given.model_dump(exclude_defaults=True) | given.model_dump(exclude_unset=True)
+    merged = type(given).model_validate(dict(stored) | fields)
+    return merged if given.states_unit else merged.as_default()
 
 
 def own_format(scan: Scan, scan_format: ScanFormat) -> ScanFormat:
     """That of one scan and its labels: its header's unit holds, unless the user has stated another."""
-    return format_of(scan, scan_format, unit=scan_format.unit if _states_unit(scan_format) else None)
+    return format_of(scan, scan_format, unit=scan_format.unit if scan_format.states_unit else None)
 
 
 def formatted(scan: Scan, scan_format: ScanFormat) -> Scan:
     """Even metres are noted if the user stated them, since the scan's header may say otherwise."""
-    return FormattedScan(scan, scan_format) if scan_format != STANDARD or _states_unit(scan_format) else scan
+    return FormattedScan(scan, scan_format) if scan_format != STANDARD or scan_format.states_unit else scan
 
 
 def converted(scene: Scene, scan_format: ScanFormat) -> Scene:
@@ -75,11 +75,6 @@ def converted_where_needed(scenes: Sequence[Scene], scan_format: ScanFormat, tas
 def format_of_scene(scene: Scene) -> ScanFormat:
     """The format that it was converted from, which is that of its results too."""
     return scene.scan.scan_format if isinstance(scene.scan, FormattedScan) else STANDARD
-
-
-def _states_unit(scan_format: ScanFormat) -> bool:
-    """A stored format spells out every field, and is only a default."""
-    return "unit" in scan_format.model_fields_set and scan_format.model_fields_set != set(ScanFormat.model_fields)
 
 
 def _is_opaque(scan: Scan) -> bool:

@@ -17,7 +17,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 LISTS_FOLDER = "ImageSets"
-_MOST_FAULTS, _MOST_NAMED = 20, 5
+_MOST_FAULTS = 20
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,11 @@ def readable(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def some_of(names: Sequence[str]) -> str:
-    """The first few, for a message."""
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return ", ".join(map(readable, names[:_MOST_NAMED])) + more
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """The first few, for a message. Semicolons separate those that hold a comma, as a file with its row does."""
+    separator = "; " if any(", " in name for name in names[:most]) else ", "
+    more = f" and {len(names) - most} more" * (len(names) > most)
+    return separator.join(map(readable, names[:most])) + more
 
 
 def raise_faults(faults: Sequence[str]) -> None:

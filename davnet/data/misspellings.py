@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from davnet.data.origin import first_few, place_of
+from davnet.data.listing import some_of
+from davnet.data.origin import place_of
 from davnet.scene import Floats, Scene
 
 type Member = tuple[Scene, int]
@@ -28,7 +29,7 @@ class Misspelling:
 
     def __str__(self) -> str:
         likely = "is most likely" if self.certain else "may be"
-        return f"{first_few(self.places)}: the class {self.name!r} {likely} a misspelling of {self.meant!r}"
+        return f"{some_of(self.places)}: the class {self.name!r} {likely} a misspelling of {self.meant!r}"
 
 
 def by_class(scenes: Sequence[Scene]) -> dict[str, list[Member]]:

@@ -41,8 +41,3 @@ def place_of(scene: Scene, box: int) -> str:
     if isinstance(scene, FileScene) and len(scene.labels.rows) == len(scene.names):
         return scene.labels.place(box)
     return f"box {box + 1} of {readable(scene.id) or 'a scene'}"
-
-
-def first_few(items: Sequence[str], most: int = 5, separator: str = "; ") -> str:
-    """For a message. A place holds a comma itself."""
-    return separator.join([*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)])

@@ -1,7 +1,7 @@
 """Setting scenes aside for validation, where a data set has no split of its own."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from davnet.data.likeness import Likeness
 from davnet.data.sketches import Sketch, sketch_all
@@ -13,6 +13,7 @@ __all__ = ["SplitRecord", "choose_sides", "split_scenes"]
 VAL_SHARE = 0.2
 _LONGEST_STRETCH = 100
 """In frames. A large val is made of several stretches, so that it samples the whole set."""
+_SHORTEST_RECORDING = 5
 
 
 def split_scenes(scenes: Sequence[Scene], earlier: SplitRecord | None = None) -> tuple[list[Scene], list[Scene]]:
@@ -42,6 +43,7 @@ class _Chooser:
         self.count = len(scenes)
         self.wanted = int(VAL_SHARE * len(scenes))
         self.classes = [Counter(name.casefold() for name in scene.names) for scene in scenes]
+        self.sizes = [{size.tobytes() for size in scene.boxes[:, 3:6].round(4)} for scene in scenes]
         self.lots = [id_digest(scene) for scene in scenes]
         self.seen = likeness.duplicates_of([row for row, side in enumerate(before) if side == "train"])
         self.aside = {row for row, side in enumerate(before) if side == "val"} - self.seen
@@ -49,8 +51,13 @@ class _Chooser:
     def choose(self) -> tuple[set[int], set[int]]:
         """Val, and the other scenes that are too like it to be trained on."""
         longest = min(self.wanted, _LONGEST_STRETCH)
-        groups = sorted(self.likeness.groups(longest), key=lambda rows: min(self.lots[row] for row in rows))
+        groups = self._by_lot(self.likeness.groups(longest))
         first = self._fill(groups, self.wanted)
+        # Where a stretch of a recording shows the same objects as the rest of it, a whole recording is better.
+        if self._shared(first[0]) > 0.5:
+            val, unused = self._fill(self._by_lot(self._recordings()), self.count // 3)
+            if len(val) > self.wanted / 3 and len(val | unused) <= self.count / 2 and self._shared(val) < 0.5:
+                return val, unused
         if len(first[0]) > self.wanted / 2:
             return first
         # The set is a few long chains of near-duplicates. Val takes a whole one, or else a stretch at the end of one.
@@ -62,6 +69,30 @@ class _Chooser:
             if len(val) > len(first[0]) and len(val) + len(unused) <= 2 / 3 * self.count
         ]
         return min(usable, key=lambda each: len(each[0]) + len(each[1]), default=first)
+
+    def _by_lot(self, groups: Iterable[list[int]]) -> list[list[int]]:
+        return sorted(groups, key=lambda rows: min(self.lots[row] for row in rows))
+
+    def _recordings(self) -> Iterator[list[int]]:
+        """Scenes that tracked objects join. Such an object has the very same size in each frame."""
+        rows_with = defaultdict[bytes, list[int]](list)
+        for row, sizes in enumerate(self.sizes):
+            for size in sizes:
+                rows_with[size].append(row)
+        while rows_with:
+            rows, waiting = set[int](), [next(iter(rows_with))]
+            while waiting:
+                new = set(rows_with.pop(waiting.pop(), ())) - rows
+                rows |= new
+                waiting += [size for row in new for size in self.sizes[row]]
+            if len(rows) >= _SHORTEST_RECORDING:
+                yield sorted(rows)
+
+    def _shared(self, val: set[int]) -> float:
+        """The share of val's boxes whose very size is also in another scene, as that of a tracked object is."""
+        others = {size for row in range(self.count) if row not in val for size in self.sizes[row]}
+        found = [size in others for row in val for size in self.sizes[row]]
+        return sum(found) / max(len(found), 1)
 
     def _fill(self, groups: Sequence[Sequence[int]], most: int) -> tuple[set[int], set[int]]:
         val = set[int]()

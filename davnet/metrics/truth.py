@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Sequence
 
 from davnet.data.duplicates import once_in_scenes
+from davnet.data.listing import some_of
 from davnet.data.misspellings import by_class, misspellings, name_of
-from davnet.data.origin import first_few, place_of
+from davnet.data.origin import place_of
 from davnet.scene import Detections, Scene
 
 
@@ -23,7 +24,7 @@ def mended_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> 
         warnings.warn(f"{each}, and is scored as {'that' if is_mended else 'a class of its own'}", stacklevel=2)
     for key, members in by_class(scenes).items():
         if detected and key not in detected and key not in meant:
-            places = first_few([place_of(*member) for member in members], 3)
+            places = some_of([place_of(*member) for member in members], 3)
             warnings.warn(f"{places}: the class {name_of(members)!r} is never detected, so it scores 0", stacklevel=2)
     respelt = [copy.copy(scene) for scene in scenes]
     for scene in respelt:

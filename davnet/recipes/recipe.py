@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Self
 
 from pydantic import NonNegativeInt, model_validator
@@ -6,7 +5,7 @@ from pydantic import NonNegativeInt, model_validator
 from davnet.config import Config
 from davnet.data import Augmentation
 from davnet.detector import DetectorConfig
-from davnet.files import PathLike, reading
+from davnet.files import PathLike, as_path, reading
 from davnet.names import class_name
 from davnet.recipes.schedule import Schedule
 
@@ -25,8 +24,8 @@ class Recipe(Config):
     @classmethod
     def from_file(cls, path: PathLike) -> Self:
         """From JSON, such as the ``recipe.json`` that every run saves."""
-        with reading(Path(path), "a recipe"):
-            return cls.model_validate_json(Path(path).read_text(encoding="utf-8-sig"))
+        with reading(path := as_path(path), "a recipe"):
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
 
     @model_validator(mode="after")
     def _pastes_known_classes(self) -> Self:

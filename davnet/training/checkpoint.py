@@ -44,9 +44,9 @@ class Checkpoint:
 
     def scan_format(self) -> ScanFormat:
         """As the run was given it. Format 1 read no headers, so its unit always holds."""
-        fields = self.recipe.model.scan_format.model_dump()
-        given = [name for name in fields if fields[name]] if self.format_fields is None else self.format_fields
-        return ScanFormat(**{name: fields[name] for name in given})
+        stored = self.recipe.model.scan_format
+        stated = self.format_fields is None or "unit" in self.format_fields
+        return stored.overridden(unit=stored.unit) if stated else stored
 
     def save(self, path: Path) -> None:
         try:

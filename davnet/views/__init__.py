@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from davnet.data import folder, read_labels, read_points
-from davnet.data.formatted import FormattedScan, converted_where_needed
+from davnet.data.formatted import FormattedScan, converted_where_needed, laid_over
 from davnet.data.scans import format_of, states_unit
 from davnet.detector import Detector
 from davnet.errors import InputError
@@ -78,7 +78,7 @@ def show(
     sources = [scan, detections]
     usual, stated = detector.config.scan_format if detector else STANDARD, {}
     if scan_format:
-        stated = scan_format.model_dump(include=scan_format.model_fields_set)
+        usual, stated = laid_over(scan_format, usual), scan_format.model_dump(exclude_unset=True)
     if isinstance(scan, Scene):
         (scan,) = converted_where_needed([scan], scan_format := scan_format or STANDARD)
         scan_format = scan.scan.scan_format if isinstance(scan.scan, FormattedScan) else scan_format

@@ -187,3 +187,9 @@ def test_real_sets_have_no_fault(real_data, name):
     findings = davnet.check(real_data / name)
     assert findings.faults == []
     assert [note for note in findings.notes if "boxes are empty" not in note] == []
+
+
+def test_a_yaw_in_degrees_among_radians_is_named(tmp_path):
+    typed = from_file(tmp_path, f"{CHAIR} chair\n3 0 0.45 0.44 0.5 0.9 90 chair\n")
+    with pytest.warns(UserWarning, match=r"^\S+a\.txt, row 2: the yaw is 90; yaws are in radians"):
+        assert not label_faults([row_of(yaw=-7.8), typed], [])

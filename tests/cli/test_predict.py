@@ -159,3 +159,10 @@ def test_a_tilde_is_the_home_folder_in_every_path(davnet_command, model_file, sc
     davnet_command("predict", "~/model.safetensors", "~", "--out=~/found")
     assert list(tmp_path.iterdir()) == [home]
     assert (home / "found/val000000.txt").exists()
+
+
+def test_rows_are_not_written_among_a_data_sets_scans(davnet_command, model_file, data_folder):
+    before = sorted((data_folder / "points").iterdir())
+    text = davnet_command("predict", model_file, data_folder, "--out", data_folder / "points", fails=True)
+    assert "holds a data set's scans" in text
+    assert sorted((data_folder / "points").iterdir()) == before

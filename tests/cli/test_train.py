@@ -8,6 +8,8 @@ import pytest
 import davnet
 from davnet.data import sunrgbd
 from davnet.recipes import Recipe
+from tests.data.folders import write
+from tests.data.test_formatted import theirs
 from tests.tiny import tiny_model, tiny_recipe
 from tests.training.runs import UNMEASURED, files, logged, scenes
 
@@ -110,3 +112,19 @@ def test_latin_1_names_train_and_resume(davnet_command, recipe_file, data_folder
         path.rename(path.with_stem(name + path.stem))
     davnet_command("train", recipe_file, "--data", name)
     assert "Saved" in davnet_command("train", recipe_file, "--data", name, "--resume")
+
+
+def test_commands_without_options_keep_the_models_unit_and_axis(davnet_command, recipe_file, train_tiny):
+    stored = davnet.ScanFormat(unit="cm", up="y")
+    data = write(Path("data"), theirs(stored), train=["s0", "s1"], val=["s2"])
+    train_tiny("--unit", "cm", "--up", "y", "--steps", 1, data=data)
+    train_tiny("--resume", "--steps", 1, data=data)
+    model = "run/model.safetensors"
+    davnet_command("train", recipe_file, "--data", data, "--init", model, "--steps", 1, "--out", "again")
+    assert davnet.load("again/model.safetensors").config.scan_format == stored
+
+    stated = "--unit", "cm", "--up", "y"
+    assert davnet_command("recall", model, "--data", data) == davnet_command("recall", model, "--data", data, *stated)
+    davnet_command("show", data, "--model", model, "--out", "plain.html")
+    davnet_command("show", data, "--model", model, "--out", "stated.html", *stated)
+    assert Path("plain.html").read_bytes() == Path("stated.html").read_bytes()

@@ -76,3 +76,21 @@ def test_a_headers_unit_holds_for_its_labels_unless_another_is_stated(tmp_path):
     ):
         np.testing.assert_allclose(scene.boxes, feet[0].boxes, atol=1e-4)
         np.testing.assert_allclose(read_points(scene.scan).xyz, feet[0].scan, atol=1e-3)
+
+
+def test_a_stated_unit_overrules_a_header_however_many_fields_are_given(tmp_path):
+    feet, stated = theirs(FORMATS[1]), ScanFormat(unit="m", up="z", columns="x,y,z")
+    write_las_in_feet(data := write(tmp_path / "data", feet), feet)
+    for scene, *_ in (read_dataset(data, "val", stated), scenes_for(tiny_model().build(), data, "val", stated)):
+        np.testing.assert_allclose(scene.boxes, feet[0].boxes, atol=1e-4)
+        np.testing.assert_allclose(read_points(scene.scan).xyz, feet[0].scan, atol=1e-3)
+
+
+def test_a_models_format_can_be_passed_on_and_stays_a_default(tmp_path):
+    stored = tiny_model().replace(scan_format=FORMATS[0]).scan_format
+    data = write(tmp_path / "mm", theirs(FORMATS[0]))
+    assert_ours(scenes_for(tiny_model().build(), data, "val", stored))
+    assert_ours(read_dataset(data, "val", stored.overridden(columns="xyz")))
+    assert davnet.show(data / "points/s0.npy", scan_format=stored).content.cloud.xyz.max() == pytest.approx(3, abs=0.2)
+    write_las_in_feet(data := write(tmp_path / "ft", feet := theirs(FORMATS[1])), feet)
+    assert_ours(read_dataset(data, "val", stored))

@@ -137,3 +137,20 @@ def test_a_copy_across_a_given_split_is_named(tmp_path):
     data = read(write(tmp_path, scenes, train=ids(scenes[:3]), val=ids(scenes[3:])))
     with pytest.warns(UserWarning, match=r"1 scans are in both train and val.*: s0 \(1\)$"):
         data.check(show=False)
+
+
+def test_val_takes_a_whole_drive_rather_than_frames_of_the_cars_that_are_trained_on(real_data):
+    drives = read_dataset(real_data / "kitti-mini", "train")
+    train, val = split_scenes(drives)
+    trained, scored = ({tuple(box[3:6].round(3)) for scene in side for box in scene.boxes} for side in (train, val))
+    assert (len(train), len(val)) == (103, 10)
+    assert trained.isdisjoint(scored)
+
+
+def test_val_takes_a_whole_recording_that_is_longer_than_a_fifth():
+    scenes = varied(40)
+    for i, scene in enumerate(scenes):
+        scene.boxes[0, 3:6] = 0.5, 0.5, 0.9 + i // 10 / 100
+        scene.boxes[1, 3:6] = 1.2, 0.8, 0.7 + i // 10 / 100 + i % 2 / 1000
+    _, val = split_scenes(scenes)
+    assert (len(val), len({scene.boxes[0, 5] for scene in val})) == (10, 1)

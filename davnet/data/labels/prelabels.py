@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from davnet.data.fields import as_number
+from davnet.data.parts import LABEL_FOLDERS
 
-LABEL_FOLDERS = "labels", "label"
 _KEY = "uncorrected"
 """Of the digest in JSON. labelCloud drops it on saving."""
 _COMMENT = "# Predicted by davnet. These are left out of training until you change them. Digest: "
