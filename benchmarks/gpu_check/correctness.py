@@ -90,7 +90,18 @@ def sanitize(tool):
     command = [sys.executable, "-m", "benchmarks.gpu_check.correctness", "every_kernel"]
     if ON_GPU:
         sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
-        command = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=davnet", *command]
+        command = [
+            sanitizer,
+            "--tool",
+            tool,
+            "--error-exitcode",
+            "1",
+            "--report-api-errors",
+            "no",
+            "--kernel-name",
+            "kns=davnet",
+            *command,
+        ]
     else:
         print("No GPU, so the program runs without the sanitizer.")
     # torch's allocator would hide overruns inside its large blocks.

@@ -30,7 +30,7 @@ _USABLE_POINTS = 32
 """If a training scene's worth of a scan holds fewer, nothing can be found in it."""
 _FEWEST_POINTS = 100
 _RARE = ("in", "x", "-x", "-z")
-_DOMINANT = 0.3
+_DOMINANT = 0.2
 """The share of the points that makes a level layer a floor, or else a ceiling."""
 _CONVINCING = 0.12
 """The `evidence` of three boxes that score 0.35. Less may come from a scan with no objects."""
@@ -79,7 +79,7 @@ def check_reading(
         raise InputError(
             f"{cloud.source}: its {'unit' if option == 'unit' else 'up axis'} seems to be {value}, since it is then "
             f"far more like the scans that the model learned from. Pass --{option} {value} ({option}={value!r} in "
-            f"Python), or the right one if that guess is wrong. "
+            "Python), or the right one if that guess is wrong. "
             f"With --{option} {getattr(scan_format, option)} it is read as it is."
         )
 
@@ -109,16 +109,18 @@ def _odds_of_axis(detector: "Detector", cloud: PointCloud, up: Axis, as_read: _T
     if max(at_bottom, at_top) > _DOMINANT:  # A floor has the objects over it.
         right_way_up, needed = at_bottom > at_top, as_read.nearly_equalled_by
     elif _looks_along_z(cloud.xyz) and (as_read_level is None or abs(as_read_level[2] @ view) > 0.6):
-        right_way_up, needed = heights.mean() < 0, as_read.nearly_equalled_by  # Cameras mostly look down.
+        right_way_up, needed = bool(heights.mean() < 0), as_read.nearly_equalled_by  # Cameras mostly look down.
     else:
-        right_way_up, needed = heights.mean() > np.median(heights), as_read.beaten_by
+        right_way_up, needed = bool(heights.mean() > np.median(heights)), as_read.beaten_by
     return _trial(detector, turned).evidence * (1.1 if right_way_up else 0.4) / needed
 
 
 def _plane_shares(heights: Floats, scale: float) -> tuple[float, float]:
-    """The shares of the points that lie in a level layer at the bottom, and at the top."""
-    low, high = np.percentile(heights, [3, 97])
-    return float((np.abs(heights - low) < 0.15 * scale).mean()), float((np.abs(heights - high) < 0.15 * scale).mean())
+    """The shares of the points in a level layer at the bottom, and at the top, beyond what an even spread gives."""
+    thickness, (low, high) = 0.2 * scale, np.percentile(heights, [0.3, 99.7])
+    even = thickness / max(high - low, thickness)
+    bottom, top = (max(0, float((np.abs(heights - end) < thickness).mean() - 1.5 * even)) for end in (low, high))
+    return bottom, top
 
 
 def _tallest_class(detector: "Detector") -> float:
@@ -172,12 +174,13 @@ def _likely_units(extents: Floats, detector: "Detector", unit: Unit) -> list[Uni
 def _likely_axes(xyz: Floats, extents: Floats, preprocessing: Preprocessing) -> list[Axis]:
     """Scenes are wider than tall and have a floor, and sensors seldom look straight up or down."""
     looks_sideways = math.hypot(*_mean_direction(xyz)[:2]) > 0.7
-    least_aspect = max(preprocessing.aspect or 0, 0.6 if _looks_along_z(xyz) else 3 if looks_sideways else 1.3)
+    least_aspect = max(1.2 * (preprocessing.aspect or 0), 0.6 if _looks_along_z(xyz) else 3 if looks_sideways else 1.3)
     axes: list[list[Axis]] = [["x", "-x"], ["y", "-y"]]
     likely = [up for i in range(2) if extents[2] > least_aspect * extents[i] for up in axes[i]]
     at_bottom, at_top = _plane_shares(xyz[:, 2], preprocessing.scale)
     upside_down = at_top > max(_DOMINANT, 4 * at_bottom) and preprocessing.storeys is not False
-    return [*likely, "-z"] if upside_down else likely
+    seen_from_above = looks_sideways and xyz[:, 2].max() < 0  # As a bare table is.
+    return [*likely, "-z"] if upside_down and not seen_from_above else likely
 
 
 def _axis_name(direction: Floats) -> str:
