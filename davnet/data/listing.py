@@ -17,6 +17,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 LISTS_FOLDER = "ImageSets"
+_LIST_SUFFIXES = ".txt", ".csv", ".tsv"
 _MOST_FAULTS = 20
 
 
@@ -88,7 +89,8 @@ def split_lists(root: Path) -> dict[str, Path]:
 
 
 def own_lists(folder: Path) -> dict[str, Path]:
-    lists = files_by_id(child(folder, LISTS_FOLDER), (".txt", ".csv", ".tsv"))
+    folder = child(folder, LISTS_FOLDER)
+    lists = files_by_id(folder, _LIST_SUFFIXES) or files_by_id(folder / "Main", _LIST_SUFFIXES)  # As in VOC.
     return {SPLIT_NAMES.get(name.lower(), name.lower()): path for name, path in lists.items()}
 
 

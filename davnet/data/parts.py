@@ -13,7 +13,8 @@ SCAN_FOLDERS = "points", "pointclouds", "lidar", "scans"
 LABEL_FOLDERS = "labels", "label"
 INPUT_FOLDERS = *SCAN_FOLDERS, *LABEL_FOLDERS, LISTS_FOLDER.lower()
 _KITTI_FOLDERS = "velodyne", "label_2", "calib", "image_2"
-_DEEPEST = 3
+_DEEPEST, _DEEPEST_IN_A_SET = 3, 8
+"""How many folders down parts are looked for. The first spares searching all of a folder that is no data set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +34,9 @@ class Part:
 
 def find_parts(root: Path) -> list[Part]:
     """Empty if ``root`` is no plain data set."""
-    parts = list(_walk(root, ()))
-    if not parts:
+    if not any(_walk(root, (), _DEEPEST)):
         return []
+    parts = list(_walk(root, (), _DEEPEST_IN_A_SET))
     root_lists, named = split_lists(root), _splits_by_name(parts)
     has_val = "val" in named.values() and not root_lists
     filled = {part.place for part in parts if any(path.is_file() for path in part.labels.glob("[!._]*"))}
@@ -80,7 +81,7 @@ def first_folder(root: Path, names: Sequence[str]) -> Path:
     return _first(_subfolders(root), names) or root / names[0]
 
 
-def _walk(folder: Path, place: tuple[str, ...]) -> Iterator[Part]:
+def _walk(folder: Path, place: tuple[str, ...], deepest: int) -> Iterator[Part]:
     inner = _subfolders(folder)
     scans, labels = _first(inner, SCAN_FOLDERS), _first(inner, LABEL_FOLDERS)
     if labels and (scans or len(place) <= 1):
@@ -88,10 +89,14 @@ def _walk(folder: Path, place: tuple[str, ...]) -> Iterator[Part]:
     if labels and scans:  # As in points/train/ and labels/train/.
         twins = [path for path in _subfolders(labels) if (scans / path.name).is_dir()]
         yield from (Part(scans / path.name, path, (*place, path.name)) for path in twins)
-    if len(place) < _DEEPEST:
+    if len(place) < deepest:
         for path in inner:
-            if path.name.lower() not in INPUT_FOLDERS:
-                yield from _walk(path, (*place, path.name))
+            if path.name.lower() not in INPUT_FOLDERS and not _leads_back(path):
+                yield from _walk(path, (*place, path.name), deepest)
+
+
+def _leads_back(path: Path) -> bool:
+    return path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve())
 
 
 def _splits_by_name(parts: Sequence[Part]) -> dict[str, str]:
@@ -102,7 +107,8 @@ def _splits_by_name(parts: Sequence[Part]) -> dict[str, str]:
     names = {name for part in parts for name in part.place}
     found = {}
     for name in names:
-        splits = {SPLIT_NAMES[word] for word in re.findall(r"[^\W\d_]+", name.lower()) if word in SPLIT_NAMES}
+        words = [re.sub("(data)?(set|split)?$", "", word) for word in re.findall(r"[^\W\d_]+", name.lower())]
+        splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
         if len(splits) == 1:
             found[name] = splits.pop()
     divided = any(name.lower() in SPLIT_NAMES for name in names) or {"train", "val"} <= set(found.values())

@@ -41,6 +41,26 @@ def test_folders_named_like_a_split_join_it(tmp_path, more):
     assert splits(tmp_path) == (sorted(["a", f"{more}-a"]), ["a", "val-night-a"])
 
 
+@pytest.mark.parametrize(("train", "val"), [("trainset", "valset"), ("TrainingData", "ValidationData")])
+def test_a_splits_name_may_run_into_the_next_word(tmp_path, train, val):
+    put(tmp_path / train, "a", "b"), put(tmp_path / val, "c")
+    assert [[name[-1] for name in split] for split in splits(tmp_path)] == [["a", "b"], ["c"]]
+
+
+def test_lists_may_lie_in_main(tmp_path):
+    put(tmp_path, *"abc", train="ab", val="c")
+    (tmp_path / "ImageSets").rename(tmp_path / "Main")
+    (tmp_path / "ImageSets").mkdir()
+    (tmp_path / "Main").rename(tmp_path / "ImageSets" / "Main")
+    assert splits(tmp_path) == (["a", "b"], ["c"])
+
+
+def test_a_deep_recording_is_read_and_a_link_back_up_is_not_followed(tmp_path):
+    put(tmp_path / "x", "a"), put(tmp_path / "p/q/r/s/t", "b")
+    (tmp_path / "p" / "up").symlink_to(tmp_path)
+    assert ids(read_dataset(tmp_path, "all")) == ["p-q-r-s-t-b", "x-a"]
+
+
 def test_a_recording_whose_name_holds_a_splits_is_just_a_recording(tmp_path):
     for name in ("train_station", "test_track"):
         put(tmp_path / name, "a")
