@@ -107,12 +107,15 @@ class Detector(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def forward(self, points: Tensor, *, auxiliary: bool = True) -> DetectorOutput:
-        """Run on ``points`` (B, N, 3 + C). ``auxiliary=False`` skips the parts that only serve training."""
+    def forward(self, points: Tensor, *, auxiliary: bool = True, farthest: Tensor | None = None) -> DetectorOutput:
+        """Run on ``points`` (B, N, 3 + C). ``auxiliary=False`` skips the parts that only serve training.
+
+        ``farthest`` is as in `PointSet`.
+        """
         width = 3 + self.preprocessing.channels
         if points.dim() != 3 or points.shape[2] != width:
             raise ValueError(f"points must have shape (B, N, {width}), got {tuple(points.shape)}")
-        cloud = PointSet.from_input(points)
+        cloud = PointSet.from_input(points, farthest)
         seeds = self.backbone(cloud)
         votes = self.voting(seeds)
         head = self.head(votes)

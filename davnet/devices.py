@@ -16,3 +16,8 @@ def choose_device(name: str | torch.device) -> torch.device:
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"there is no device {text}: torch {torch.__version__} sees {torch.cuda.device_count()} GPUs")
     return torch.device(text)
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """NVIDIA's cards have since Ampere."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8

@@ -39,12 +39,14 @@ class PointSet:
     """Whether the points are in the order that farthest point sampling would pick them."""
     history: tuple[SamplingStep, ...] = ()
     """The sampling that led here. Carry it along, as `dataclasses.replace` does: it holds the samplers' losses."""
+    farthest: Tensor | None = None
+    """(B, count): what farthest point sampling picks from ``xyz``, if that was worked out ahead."""
 
     @classmethod
-    def from_input(cls, points: Tensor) -> Self:
+    def from_input(cls, points: Tensor, farthest: Tensor | None = None) -> Self:
         """From (B, N, 3 + C): coordinates, then features."""
         source = torch.arange(points.shape[1], device=points.device).expand(points.shape[:2])
-        return cls(points[..., :3].contiguous(), points[..., 3:], source)
+        return cls(points[..., :3].contiguous(), points[..., 3:], source, farthest=farthest)
 
 
 @dataclass(frozen=True)

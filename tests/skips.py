@@ -8,6 +8,7 @@ NO_SPCONV = "spconv has builds only for Linux on x86-64, up to Python 3.13"
 NO_PYE57 = "pye57 has no build for Python 3.15"
 NO_PYPCD4 = "pypcd4, which writes this file, needs a compiler on Python 3.15"
 NO_TORCH_SCATTER = "torch-scatter is optional, and takes ten minutes to build"
+NO_GPU = "this needs a GPU, and is part of the GPU check"
 REAL_DRIVER = "this machine has a GPU, so the kernels are tested on that and not in the emulator"
 
 ALLOWED = {
@@ -15,6 +16,7 @@ ALLOWED = {
     NO_PYE57: sys.version_info >= (3, 15),
     NO_PYPCD4: sys.version_info >= (3, 15),
     NO_TORCH_SCATTER: True,
+    NO_GPU: True,
     REAL_DRIVER: True,
 }
 

@@ -48,7 +48,7 @@ def asynchrony():
         expected = operator(*arguments)
         torch.testing.assert_close(captured(operator, arguments), expected, rtol=1e-5, atol=1e-5)
     print("Every operator replays from a CUDA graph." if ON_GPU else "No GPU, so no graph was captured.")
-    steps = [training_step("davnet-sunrgbd", Execution(precision=precision)) for precision in ("float32", "bf16")]
+    steps = [training_step("davnet-sunrgbd", Execution(precision=precision, cuda_graphs=False)) for precision in ("float32", "bf16")]
     for mode in ("default", "error"):  # The first pass loads the kernels.
         if ON_GPU:
             torch.cuda.set_sync_debug_mode(mode)

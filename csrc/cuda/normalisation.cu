@@ -37,6 +37,7 @@ struct Strip {
 template <typename W>
 inline double total(const W* partial, i64 parts, i64 channels, int which, i64 channel) {
   double sum = 0;
+#pragma unroll 8
   for (i64 part = lane(); part < parts; part += kWarp) sum += partial[(2 * part + which) * channels + channel];
   return warp_reduce(sum, [](double a, double b) { return a + b; });
 }
@@ -60,13 +61,26 @@ __global__ void sum_deviations(const Pack<T, V>* __restrict__ rows, i64 count, i
 }
 
 template <typename T, typename W = Wide<T>>
-__global__ void finish_moments(const T* rows, const W* partial, i64 count, i64 channels, i64 parts, W* mean,
+__global__ void finish_moments(const W* partial, const T* origin, i64 count, i64 channels, i64 parts, W* mean,
                                W* variance) {
   const i64 c = thread_number() / kWarp;
   if (c >= channels) return;
   const double shift = total(partial, parts, channels, 0, c) / count;
   const double squares = total(partial, parts, channels, 1, c) / count;
-  if (lane() == 0) mean[c] = W(W(rows[c]) + shift), variance[c] = W(greater(squares - shift * shift, 0.0));
+  const W from = origin ? W(origin[c]) : 0;
+  if (lane() == 0) mean[c] = W(from + shift), variance[c] = W(greater(squares - shift * shift, 0.0));
+}
+
+template <typename W>
+__global__ void track_statistics(const W* mean, const W* variance, W* running_mean, W* running_variance, i64* batches,
+                                 i64 rows, double momentum, double eps, W* root, W* precision, i64 channels) {
+  const i64 c = thread_number();
+  if (c >= channels) return;
+  if (c == 0) ++*batches;
+  const W unbiased = variance[c] * W(rows) / W(greater(rows - 1, i64(1)));
+  running_mean[c] += W(momentum) * (mean[c] - running_mean[c]);
+  running_variance[c] += W(momentum) * (unbiased - running_variance[c]);
+  precision[c] = 1 / (variance[c] + W(eps)), root[c] = sqrt(precision[c]);
 }
 
 template <typename W, int V>

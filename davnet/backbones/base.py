@@ -11,6 +11,8 @@ class Backbone(nn.Module, ABC):
     out_channels: int
     static_shapes = True
     """Whether every tensor's shape follows from the input's shape alone, as compiling needs."""
+    farthest_count = 0
+    """How many points it takes from its input by farthest point sampling. On a GPU, training finds them ahead."""
 
     @abstractmethod
     def forward(self, points: PointSet) -> PointSet:

@@ -6,7 +6,7 @@ from torch import nn
 
 from davnet.backbones.base import Backbone, BackboneConfig
 from davnet.layers import FeaturePropagation, SetAbstraction, SetAbstractionConfig, Widths
-from davnet.samplers import ClassAwareSamplerConfig
+from davnet.samplers import ClassAwareSamplerConfig, FarthestPointSampler
 from davnet.structures import PointSet
 from davnet.task import Task
 
@@ -19,6 +19,7 @@ class PointNet2(Backbone):
         self.stages = nn.ModuleList(stages)
         self.propagations = nn.ModuleList(propagations)
         self.out_channels = (propagations or stages)[-1].out_channels
+        self.farthest_count = stages[0].count if type(stages[0].sampler) is FarthestPointSampler else 0
 
     @override
     def forward(self, points: PointSet) -> PointSet:

@@ -41,9 +41,14 @@ def train(
     plugins: Plugins = None,
     device: Device = "auto",
     devices: Annotated[int | None, typer.Option(min=1, help="Share each batch among this many devices.")] = None,
-    bf16: Annotated[bool, typer.Option("--bf16", help="Compute features in bfloat16.")] = False,
+    bf16: Annotated[
+        bool | None,
+        typer.Option("--bf16/--float32", help="The features' precision.  [default: bfloat16 on a GPU that has it]"),
+    ] = None,
     compile: Annotated[bool, typer.Option("--compile", help="Use torch.compile.")] = False,
-    cuda_graphs: Annotated[bool, typer.Option("--cuda-graphs", help="Compile, and replay as CUDA graphs.")] = False,
+    cuda_graphs: Annotated[
+        bool | None, typer.Option(help="Replay steps from a CUDA graph.  [default: unless you add components]")
+    ] = None,
     workers: Annotated[
         int | None, typer.Option(min=0, help="Processes that load batches.  [default: up to 8 a GPU; 0 on a CPU]")
     ] = None,
@@ -74,8 +79,8 @@ def train(
         init=init,
         device=device,
         devices=devices,
-        precision="bf16" if bf16 else "float32",
-        compile=compile or cuda_graphs,
+        precision="auto" if bf16 is None else "bf16" if bf16 else "float32",
+        compile=compile,
         cuda_graphs=cuda_graphs,
         workers=workers,
         started=started,

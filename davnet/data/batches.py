@@ -38,6 +38,11 @@ class Batch:
     transform: Transform
     """Drawn but not yet applied, so that the training device can do that work."""
 
+    def tensors(self) -> dict[str, Tensor]:
+        """By the names of their fields."""
+        fields = {"points": self.points} | vars(self.targets) | vars(self.transform)
+        return {name: each for name, each in fields.items() if each is not None}
+
     def to(self, device: torch.device) -> "Batch":
         return self._each(lambda tensor: tensor.to(device, non_blocking=True))
 

@@ -24,7 +24,7 @@ class Candidates:
     """(P,); 0 for those that postprocessing has ruled out."""
     class_probabilities: Tensor
     """(P, classes)"""
-    uncertainty: Tensor | None
+    uncertainty: Tensor | None = None
     """(P, 7)"""
 
     @classmethod

@@ -13,6 +13,7 @@ from davnet.inference.candidates import Candidates
 from davnet.inference.pose import Pose
 from davnet.inference.postprocessing import Postprocessing
 from davnet.inference.preparing import Prepared
+from davnet.inference.replaying import can_replay, replayed_candidates
 from davnet.scene import Detections
 
 if TYPE_CHECKING:
@@ -48,9 +49,14 @@ def detect(
     parts: list[list[Candidates]] = [[] for _ in scans]
     observed: list[list[object]] = [[] for _ in scans]
     while batch := list(itertools.islice(waiting, len(scans))):
-        output = detector.infer(torch.stack([sample.points for _, sample in batch]))
-        origins = torch.from_numpy(np.stack([sample.origin for _, sample in batch])).to(detector.device)
-        for (i, sample), candidates in zip(batch, Candidates.of(detector, output, origins, rules), strict=True):
+        points = torch.stack([sample.points for _, sample in batch])
+        origins = torch.from_numpy(np.stack([sample.origin for _, sample in batch]))
+        if observe is None and can_replay(detector):
+            proposed = replayed_candidates(detector, points, origins, rules)
+        else:
+            output = detector.infer(points)
+            proposed = Candidates.of(detector, output, origins.to(detector.device), rules)
+        for (i, sample), candidates in zip(batch, proposed, strict=True):
             kept = candidates.rows_to_keep(sample)
             parts[i].append(candidates[kept])
             if observe:

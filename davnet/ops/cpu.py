@@ -30,9 +30,14 @@ def takes(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype in _DTYPES and extension() is not None
 
 
+def has_kernel(operator: str) -> bool:
+    """Not those that only make a GPU faster."""
+    return hasattr(extension(), operator)
+
+
 def run(operator: str, *arguments: Any) -> bool:
     """Fill the outputs that end ``arguments``. False if the reference must do it instead."""
-    if taken := takes(arguments[0]):
+    if taken := takes(arguments[0]) and has_kernel(operator):
         call(operator, *arguments)
     return taken
 

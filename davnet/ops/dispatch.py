@@ -24,13 +24,17 @@ def use_reference() -> Iterator[None]:
         _reference_only = previous
 
 
+def references_forced() -> bool:
+    return _reference_only
+
+
 def runs_on_cpu_kernels(tensor: torch.Tensor) -> bool:
     """False also for a tensor that holds no values, as when torch traces."""
     return type(tensor) is torch.Tensor and not (_reference_only or cuda.on_card(tensor)) and cpu.takes(tensor)
 
 
 def operator[**Arguments, Outputs](
-    reference: Callable[..., Any],
+    reference: Callable[..., Any], mutates: tuple[str, ...] = ()
 ) -> Callable[[Callable[Arguments, Outputs]], Callable[Arguments, Outputs]]:
     """Define ``torch.ops.davnet.<name of reference>``.
 
@@ -47,7 +51,7 @@ def operator[**Arguments, Outputs](
                 return outputs
             return reference(*arguments)
 
-        _library.define(name + torch.library.infer_schema(allocate, mutates_args=()))
+        _library.define(name + torch.library.infer_schema(allocate, mutates_args=mutates))
         _library.impl(name, run, "CompositeExplicitAutograd")
         torch.library.register_fake(f"davnet::{name}", allocate, lib=_library)
         return cast(Callable[Arguments, Outputs], getattr(torch.ops.davnet, name).default)

@@ -9,6 +9,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
+from davnet.ops import cuda
 from davnet.ops.checks import check_shapes
 from davnet.ops.dispatch import operator
 from davnet.ops.reference import normalisation as reference
@@ -21,22 +22,25 @@ def norm_relu_max(values: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """
     _check_layer(values, norm=_running_statistics(norm)[0])
     rows = values.detach().flatten(0, 1)
-    mean, precision = norm_statistics(norm, _moments(rows) if norm.training else None, len(rows))
-    return _norm_relu_max(values, mean, norm.weight * precision.sqrt(), norm.bias, precision * norm.training)[0]
+    mean, root, precision = norm_statistics(norm, _moments(rows) if norm.training else None, len(rows))
+    return _norm_relu_max(values, mean, norm.weight * root, norm.bias, precision)[0]
 
 
-def norm_statistics(norm: nn.BatchNorm1d, batch: Sequence[Tensor] | None, rows: int) -> tuple[Tensor, Tensor]:
-    """The mean and ``1 / (variance + eps)`` to normalise with: the running ones, or those of a ``batch`` of ``rows``.
+def norm_statistics(norm: nn.BatchNorm1d, batch: Sequence[Tensor] | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, ``1 / sqrt(variance + eps)`` and its square: of a ``batch`` of ``rows``, or else the running ones.
 
-    ``batch`` is a mean and a variance, which also update the running ones.
+    ``batch`` is a mean and a variance, which also update the running ones. Without it the square is 0, since no
+    gradient flows through running statistics.
     """
-    running_mean, running_variance = _running_statistics(norm)
-    mean, variance = batch or (running_mean, running_variance)
-    if batch:
-        cast(Tensor, norm.num_batches_tracked).add_(1)
-        running_mean.lerp_(mean, cast(float, norm.momentum))
-        running_variance.lerp_(variance * (rows / max(1, rows - 1)), cast(float, norm.momentum))
-    return mean, (variance + norm.eps).reciprocal()
+    running = _running_statistics(norm)
+    if not batch:
+        return running[0], (running[1] + norm.eps).rsqrt(), torch.zeros_like(running[1])
+    mean, variance = batch
+    # The operator only saves launches.
+    eager_on_card = cuda.on_card(mean) and not torch.compiler.is_compiling()
+    track = _track_statistics if eager_on_card else reference.track_statistics
+    batches, momentum = cast(Tensor, norm.num_batches_tracked), cast(float, norm.momentum)
+    return mean, *track(mean, variance, *running, batches, rows, momentum, norm.eps)
 
 
 def _running_statistics(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
@@ -69,6 +73,24 @@ def _moments(rows: Tensor) -> tuple[Tensor, Tensor]:
         raise ValueError("batch statistics need at least one row")
     mean = rows.new_empty(rows.shape[1], dtype=_statistics_dtype(rows))
     return mean, torch.empty_like(mean)
+
+
+@operator(reference.track_statistics, mutates=("running_mean", "running_variance", "batches"))
+def _track_statistics(
+    mean: Tensor,
+    variance: Tensor,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    batches: Tensor,
+    rows: int,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    vectors = {"variance": variance, "running_mean": running_mean, "running_variance": running_variance}
+    _check_layer(mean[None, None], mean=mean, **vectors)
+    if (batches.shape, batches.dtype, batches.device) != ((), torch.int64, mean.device):
+        raise TypeError("batches must be one int64, on the statistics' device")
+    return mean.new_empty(mean.shape), mean.new_empty(mean.shape)
 
 
 @operator(reference.norm_relu_max)

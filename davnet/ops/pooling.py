@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from davnet.ops import tiled_pooling
+from davnet.ops import fused_pooling, tiled_pooling
 from davnet.ops.checks import check_shapes
 from davnet.ops.grouping import group
 from davnet.ops.normalisation import norm_relu_max
@@ -49,11 +49,13 @@ def _layer_by_layer(
     weights: Sequence[Tensor],
     norms: Sequence[nn.BatchNorm1d],
 ) -> Tensor:
-    """What runs on a GPU, and the reference for the CPU's tiled kernels."""
+    """The reference for the CPU's tiled kernels, and for the GPU's fused ones, which take over after the first product."""
     if projected is None:
         values = linear(inputs, weights[0])
     else:
         values = group(projected, indices).flatten(0, 2).addmm(inputs, weights[0].T)
+    if fused_pooling.suits(values, indices.shape[2], weights[1:], norms):
+        return fused_pooling.pool(values, indices.shape[2], weights[1:], norms)
     for norm, weight in zip(norms, weights[1:], strict=False):
         values = linear(norm_relu_max(values.unsqueeze(1), norm), weight)
     return norm_relu_max(values.unflatten(0, (-1, indices.shape[2])), norms[-1])

@@ -64,14 +64,42 @@ def sample_calls(dtype: torch.dtype = torch.float32) -> Iterator[tuple[str, tupl
             yield "norm_relu_max", layer
             winners = integers(-1, size, 150 * (size > 1), channels).int()
             yield "norm_relu_max_backward", (uniform(150, channels), winners, *layer)
+    if dtype != torch.bfloat16:
+        yield "track_statistics", (*uniform(4, 300), torch.tensor(7), 50, 0.1, 1e-5)
+    if dtype == torch.float32:
+        yield from _fused_calls(generator)
+
+
+def _fused_calls(generator: torch.Generator) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """With small whole numbers, so that no order of additions changes how a result is rounded to bfloat16."""
+
+    def whole(*shape: int, most: int = 2) -> Tensor:
+        return torch.randint(-most, most + 1, shape, generator=generator).float()
+
+    for rows, inputs, outputs, size in ((112, 24, 56, 1), (112, 24, 56, 16)):
+        values, norm, weight = whole(rows, inputs).bfloat16(), whole(3, inputs), whole(outputs, inputs)
+        yield "fused_layer", (values, *norm, weight, whole(outputs), size)
+        gradient = whole(rows // size, outputs).to(values.dtype if size == 1 else weight.dtype)
+        winners = torch.randint(size, gradient.shape, generator=generator).int()
+        following = *whole(3, outputs), *(rows * whole(2, outputs, most=1))
+        yield "fused_layer_backward", (values, *norm, weight, size, gradient, winners, *following)
+    yield (
+        "spread_gradients",
+        (values, *norm, whole(rows, inputs).bfloat16(), torch.ones(inputs), *(rows * whole(2, inputs))),
+    )
 
 
 def _fault(name: str, arguments: tuple[Any, ...], device: torch.device) -> str | None:
     operator = getattr(torch.ops.davnet, name)
+
+    def results_on(device: torch.device) -> tuple[Any, ...]:
+        own = [each.to(device, copy=True) if isinstance(each, Tensor) else each for each in arguments]
+        return operator(*own), own  # It may change some.
+
     with use_reference():
-        expected = operator(*arguments)
+        expected = results_on(torch.device("cpu"))
     try:
-        found = operator(*(each.to(device) if isinstance(each, Tensor) else each for each in arguments))
+        found = results_on(device)
         torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5, check_device=False)
     except (AssertionError, RuntimeError) as error:
         return " ".join(str(error).split())
@@ -80,5 +108,6 @@ def _fault(name: str, arguments: tuple[Any, ...], device: torch.device) -> str |
 
 def _backend(operator: str, device: torch.device) -> str:
     if cuda.on_card(torch.empty(0, device=device)):
-        return "reference" if operator in cuda.failures else "CUDA"
-    return "C++" if device.type == "cpu" and cpu.extension() else "reference"
+        too_old = operator.startswith("fused_layer") and not cuda.fused_layer.has_tensor_cores(device)
+        return "reference" if too_old or operator in cuda.failures else "CUDA"
+    return "C++" if device.type == "cpu" and cpu.has_kernel(operator) else "reference"

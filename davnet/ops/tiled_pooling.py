@@ -77,21 +77,22 @@ class _Values(NamedTuple):
 class _Norm:
     table: Tensor
     """(3, C): mean, gain and bias."""
-    precision: Tensor
+    root: Tensor
+    """``1 / sqrt(variance + eps)``"""
     share: float
     """What each row added to the statistics: 0 if they are the running ones."""
 
     @classmethod
     def of(cls, module: nn.BatchNorm1d, scale: Tensor, bias: Tensor, moments: Tensor | None, rows: int) -> Self:
         batch = None if moments is None else moments[:, : module.num_features].unbind()
-        mean, precision = map(_widened, norm_statistics(module, batch, rows))
-        return cls(torch.stack([mean, scale * precision.sqrt(), bias]), precision, module.training / rows)
+        mean, root = map(_widened, norm_statistics(module, batch, rows)[:2])
+        return cls(torch.stack([mean, scale * root, bias]), root, module.training / rows)
 
     def backward(self, of_bias: Tensor, of_gain: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The ``terms`` of the kernels' ``norm_gradient``, and the gradients of the norm's weight and bias."""
         mean, gain, _ = self.table
-        terms = mean, gain, -self.share * gain * self.precision * of_gain, -self.share * gain * of_bias
-        return torch.stack(terms), [of_gain * self.precision.sqrt(), of_bias]
+        terms = mean, gain, -self.share * gain * self.root.square() * of_gain, -self.share * gain * of_bias
+        return torch.stack(terms), [of_gain * self.root, of_bias]
 
 
 class _Pooling(torch.autograd.Function):

@@ -17,6 +17,8 @@ class FarthestPointSampler(Sampler):
         if points.farthest_first and count <= available:
             # Sampling such a set again would only retrace it.
             indices = torch.arange(count, device=points.xyz.device).expand(scenes, count)
+        elif points.farthest is not None and count <= points.farthest.shape[1]:
+            indices = points.farthest[:, :count]
         else:
             indices = ops.farthest_point_sample(points.xyz.detach(), count)
         return Selection(indices, farthest_first=True)

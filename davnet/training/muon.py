@@ -3,7 +3,9 @@
 Torch's own works in bfloat16, which takes 25 times as long on a processor without instructions for it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 
 from davnet.layers.sparse import SparseConv
 from davnet.mlp import OutputLayer
+from davnet.ops.cuda.graphs import Replay, Tensors
 
 _MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.775, 2.0315
@@ -25,31 +28,62 @@ def hidden_weights(module: nn.Module) -> list[Tensor]:
     return list(dict.fromkeys(weight for weight in weights if min(len(weight), weight.shape[-1]) > 8))
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """``matrix`` with singular values from about 0.7 to 1.2, by five Newton-Schulz steps."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    (linear, cubic, quintic), matrix = _QUINTIC, matrix / (matrix.norm() + 1e-7)
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """``matrices`` (n, rows, columns) with singular values from about 0.7 to 1.2, by five Newton-Schulz steps."""
+    linear, cubic, quintic = _QUINTIC
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+        gram = matrices @ matrices.mT
+        matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear)
+    return matrices
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__([{"params": list(matrices)}], {"lr": lr, "weight_decay": weight_decay})
+    """``bf16`` is for the Newton-Schulz steps alone, and ``graphs`` replays those from a CUDA graph."""
+
+    def __init__(
+        self, matrices: Iterable[Tensor], lr: float, weight_decay: float, bf16: bool = False, graphs: bool = False
+    ) -> None:
+        matrices = list(matrices)
+        super().__init__([{"params": matrices}], {"lr": lr, "weight_decay": weight_decay})
+        self._bf16 = bf16
+        self._replay = Replay("Muon", matrices[0].device) if graphs and matrices else None
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:
-                state["momentum"] = torch.zeros_like(weight)
-            ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            update = orthogonalised(ahead.flatten(1))
-            weight.sub_(update.reshape_as(weight), alpha=group["lr"] * _ADAM_SIZE * max(update.shape) ** 0.5)
+        if not (weights := [weight for weight in group["params"] if weight.grad is not None]):
+            return
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients, momenta = [each.grad for each in weights], [self.state[each]["momentum"] for each in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        inputs = {"ahead": torch.cat([each.flatten() for each in torch._foreach_lerp(gradients, momenta, _MOMENTUM)])}
+        shapes = [each.shape for each in weights]
+        find = partial(self._updates, shapes)
+        updates = self._replay(find, inputs, shapes) if self._replay else find(inputs)
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_sub_(weights, [updates[str(i)] for i in range(len(weights))], alpha=group["lr"])
+
+    def _updates(self, shapes: list[torch.Size], inputs: Tensors) -> Tensors:
+        """By each weight's number. On a GPU like matrices share their products, padded with zeros, which stay zero."""
+        ahead = inputs["ahead"]
+        updates = torch.empty_like(ahead)
+        sizes = [shape.numel() for shape in shapes]
+        batches = defaultdict[int, list[tuple[Tensor, Tensor]]](list)
+        for i, (shape, *pair) in enumerate(zip(shapes, ahead.split(sizes), updates.split(sizes), strict=True)):
+            source, target = (_wide(each.view(shape[0], -1)) for each in pair)
+            batches[(len(source) - 1).bit_length() if ahead.is_cuda else i].append((source, target))
+        for pairs in batches.values():
+            rows, columns = (-(-max(source.shape[axis] for source, _ in pairs) // 8) * 8 for axis in (0, 1))
+            padded = ahead.new_zeros((len(pairs), rows, columns), dtype=torch.bfloat16 if self._bf16 else None)
+            for matrix, (source, _) in zip(padded, pairs, strict=True):
+                matrix[: len(source), : source.shape[1]] = source
+            for matrix, (source, target) in zip(orthogonalised(padded), pairs, strict=True):
+                torch.mul(matrix[: len(source), : source.shape[1]], _ADAM_SIZE * source.shape[1] ** 0.5, out=target)
+        return {str(i): each.view(shapes[i]) for i, each in enumerate(updates.split(sizes))}
+
+
+def _wide(matrix: Tensor) -> Tensor:
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 
@@ -27,7 +27,7 @@ from davnet.training.planning import check_labels
 from davnet.training.request import Request
 from davnet.training.run import Run
 from davnet.training.run_folder import RunFolder
-from davnet.training.step import Execution, Learner
+from davnet.training.step import Execution, Learner, Precision
 from davnet.training.stopping import passing_on_signals
 from davnet.training.team import Team
 from davnet.training.transfer import Start, initialise, read_start
@@ -50,9 +50,9 @@ def train(
     init: Detector | PathLike | None = None,
     device: str | torch.device = "auto",
     devices: int | None = None,
-    precision: Literal["float32", "bf16"] = "float32",
+    precision: Precision = "auto",
     compile: bool = False,
-    cuda_graphs: bool = False,
+    cuda_graphs: bool | None = None,
     workers: int | None = None,
     checkpoint_seconds: float = 30,
     progress: bool = True,
@@ -97,8 +97,10 @@ def train(
         if check and not stored:
             team.on_first(lambda: run_data.check(progress))
         detector = _first_detector(recipe, start)
-        if compile and not detector.backbone.static_shapes:
-            raise InputError("model.backbone has shapes that change with each scan, so train it without compiling")
+        if (compile or cuda_graphs) and not detector.backbone.static_shapes:
+            raise InputError(
+                "model.backbone has shapes that change with each scan, so train it without compiling or CUDA graphs"
+            )
 
         schedule = recipe.schedule
         batches = Batches(

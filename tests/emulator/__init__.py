@@ -83,5 +83,6 @@ def emulated(order="forward", replaced=None, stream=0):
         patch.setattr(compiler, "cached_binary", build)
         patch.setattr(driver, "_loaded", functools.cache(driver._loaded.__wrapped__))
         patch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+        patch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(multi_processor_count=1))
         patch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=stream))
         yield loaded

@@ -19,7 +19,7 @@ enum State { kReady, kAtExchange, kAtBarrier, kDone };
 extern "C" {
 struct Index {
   unsigned x;
-} threadIdx, blockIdx, blockDim;
+} threadIdx, blockIdx, blockDim, gridDim;
 int order = kForward;
 void* last_stream;
 long last_card;
@@ -132,7 +132,7 @@ int cuLaunchKernel(void (*function)(void**), unsigned blocks, unsigned grid_y, u
   if (contexts.size() != 1) return kInvalidContext;
   if (blocks == 0 || blocks >> 31 || threads == 0 || threads > kMaxThreads || threads % kWarp) return kInvalidValue;
   if (grid_y * grid_z * block_y * block_z != 1 || shared_bytes || extra) return kInvalidValue;
-  kernel = function, arguments = parameters, blockDim.x = threads, partial_mask = false;
+  kernel = function, arguments = parameters, blockDim.x = threads, gridDim.x = blocks, partial_mask = false;
   last_stream = stream, last_card = contexts.back() - 1;
   for (unsigned block : turns(blocks)) {
     blockIdx.x = block;

@@ -57,8 +57,10 @@ def registered_calls():
         "points_in_boxes": ((uniform(9), random_boxes(2, 4)), ()),
         "scatter_rows": ((torch.randn(2, 4, 5), indices, weights, 9), (0, 2)),
         "suppress": ((random_boxes(9), torch.randint(2, (9,)), 0.1), ()),
+        "track_statistics": ((*(torch.rand(5) for _ in range(4)), torch.tensor(3), 9, 0.1, 1e-5), ()),
         "voxel_neighbours": ((torch.randint(64, (30,)).unique(), 16, 4), ()),
     }
 
 
-REGISTERED = sorted(torch.ops.davnet)
+# The others take bfloat16 alone, have tests of their own, and never run under torch's compiler.
+REGISTERED = sorted(set(torch.ops.davnet) - {"fused_layer", "fused_layer_backward", "spread_gradients"})

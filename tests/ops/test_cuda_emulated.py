@@ -38,8 +38,8 @@ def test_the_self_test_reaches_every_emulated_kernel():
     assert {(verdict.backend, verdict.fault) for verdict in verdicts} == {("CUDA", None)}
     with_kernels = set(torch.ops.davnet) - {"draw_points", "find_pose"}  # Exported programs call those two.
     assert sorted(verdict.operator for verdict in verdicts) == sorted(with_kernels)
-    source = "".join(path.read_text() for path in KERNEL_FILES)
-    written = re.findall(r"__global__ void\s+(?:__launch_bounds__\(\w+\)\s+)?(\w+)", source)
+    source = "".join(path.read_text() for path in (compiler.SOURCES / "cuda").iterdir())
+    written = re.findall(r"__global__ void\s+(?:__launch_bounds__\([\w(), ]+?\)\s+)?(\w+)", source)
     assert {kernel.partition("<")[0] for _, kernel in loaded} == set(written)
 
 

@@ -15,7 +15,7 @@ def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
 
-def kernels_launched(dtype, monkeypatch):
+def kernels_launched(dtype, architecture, monkeypatch):
     kernels = set()
 
     def record(device, *kernel):
@@ -24,6 +24,8 @@ def kernels_launched(dtype, monkeypatch):
 
     monkeypatch.setattr(cuda, "on_card", lambda tensor: True)
     monkeypatch.setattr(driver, "_loaded", record)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: divmod(architecture, 10))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: SimpleNamespace(multi_processor_count=1))
     for name, arguments in selftest.sample_calls(dtype):
         getattr(torch.ops.davnet, name)(*arguments)
     return sorted(kernels)
@@ -32,7 +34,7 @@ def kernels_launched(dtype, monkeypatch):
 @pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize("dtype", driver.TYPE_NAMES, ids=str)
 def test_nvrtc_compiles_every_kernel(dtype, architecture, monkeypatch):
-    kernels = kernels_launched(dtype, monkeypatch)
+    kernels = kernels_launched(dtype, architecture, monkeypatch)
     assert len(kernels) > 10
     for file, kernel in kernels:
         binary = compiler.compile_kernel(file, kernel, architecture)

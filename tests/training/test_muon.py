@@ -10,7 +10,7 @@ from tests.training.runs import train
 @pytest.mark.parametrize("shape", [(12, 40), (40, 12)])
 def test_it_keeps_the_singular_vectors_and_levels_the_values(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    values = left.T @ orthogonalised(left * torch.logspace(3, 2, 12) @ right) @ right.T
+    values = left.T @ orthogonalised((left * torch.logspace(3, 2, 12) @ right)[None])[0] @ right.T
     torch.testing.assert_close(values, values.diag().diag(), atol=1e-4, rtol=0)
     assert 0.65 < values.diag().min() < values.diag().max() < 1.25
 

@@ -11,6 +11,7 @@ import davnet
 from davnet import Scene, ops
 from davnet.data.batches import Batches
 from davnet.ops import cuda
+from davnet.training.feeding import Feeder
 from davnet.training.step import Execution, Learner, Objective
 from tests.emulator import emulated
 from tests.tiny import tiny_recipe
@@ -39,13 +40,13 @@ def with_intensity():
 
 def terms_and_gradients(objective, batch):
     objective.zero_grad()
-    terms = objective(batch.points, vars(batch.targets), vars(batch.transform))
+    terms = objective(Feeder(objective.detector)(batch))
     sum(terms.values()).backward()
     return terms, [each.grad for each in objective.parameters()]
 
 
 @pytest.mark.parametrize("bf16", [False, True])
-def test_augmentation_model_and_loss_compile_as_one_graph_for_every_batch(bf16):
+def test_model_and_loss_compile_as_one_graph_for_every_batch(bf16):
     recipe = tiny_recipe()
     data = [Scene(each.scan, each.boxes[: i % 3], each.names[: i % 3]) for i, each in enumerate(scenes(6))]
     eager = Objective(recipe.model.build(), bf16)
@@ -130,9 +131,7 @@ def test_a_compiled_run_stays_compiled_while_the_norms_momentum_falls(tmp_path, 
         graphs.append(graph)
         return graph
 
-    monkeypatch.setattr(
-        torch, "compile", lambda function, mode, **options: compile_(function, backend=count, **options)
-    )
+    monkeypatch.setattr(torch, "compile", lambda function, **options: compile_(function, backend=count, **options))
     overrides = {"schedule.epochs": 3, "schedule.halve_norm_momentum_every": 1, "model.refiner": None}
     with torch._dynamo.config.patch(recompile_limit=1, fail_on_recompile_limit_hit=True):
         torch.compiler.reset()

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from davnet.ops.cuda import boxes, grouping, normalisation, points, sparse
+from davnet.ops.cuda import boxes, fused_layer, grouping, normalisation, points, sparse
 from davnet.ops.cuda.compiler import KernelUnavailableError
 from davnet.ops.cuda.driver import TYPE_NAMES
 
 _LAUNCHERS: dict[str, Callable[..., None]] = {
     launcher.__name__: launcher
-    for module in (boxes, grouping, normalisation, points, sparse)
+    for module in (boxes, fused_layer, grouping, normalisation, points, sparse)
     for launcher in module.LAUNCHERS
 }
 
@@ -55,6 +55,12 @@ def _declines(operator: str, arguments: tuple[Any, ...]) -> bool:
         return True
     if operator == "scatter_rows" and torch.are_deterministic_algorithms_enabled():
         return True  # Its atomic additions come in any order.
+    if operator.startswith("fused_layer"):
+        values, weight, size = arguments[0], arguments[4], next(each for each in arguments if isinstance(each, int))
+        if not fused_layer.takes(values.device, values.shape[1], len(weight), size):
+            return True
+    if operator == "track_statistics" and any(_plain(each) is not each for each in arguments[2:5]):
+        return True  # It would update copies.
     return operator in failures
 
 

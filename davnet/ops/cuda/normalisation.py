@@ -26,11 +26,20 @@ class _Strips:
 
 
 def moments(rows: Tensor, mean: Tensor, variance: Tensor) -> None:
-    strips, (count, channels) = _Strips(rows), rows.shape
-    partial = mean.new_empty((strips.parts, 2, channels))
+    strips = _Strips(rows)
+    partial = mean.new_empty((strips.parts, 2, len(mean)))
     strips.launch("sum_deviations", (rows,), (partial,))
-    arguments = rows, partial, count, channels, strips.parts, mean, variance
-    launch(_FILE, template("finish_moments", rows), *arguments, total=channels * WARP)
+    finish_moments(partial, rows, len(rows), mean, variance)
+
+
+def finish_moments(partial: Tensor, origin: Tensor | None, count: int, mean: Tensor, variance: Tensor) -> None:
+    """``partial`` (parts, 2, channels) sums deviations from the first row of ``origin``, or else from zero."""
+    kernel = template("finish_moments", partial if origin is None else origin)
+    launch(_FILE, kernel, partial, origin, count, len(mean), len(partial), mean, variance, total=len(mean) * WARP)
+
+
+def track_statistics(mean: Tensor, *others: Argument) -> None:
+    launch(_FILE, template("track_statistics", mean), mean, *others, len(mean), total=len(mean))
 
 
 def norm_relu_max(
@@ -54,9 +63,17 @@ def norm_relu_max_backward(
     strips, channels, inputs = _Strips(values), len(mean), (gradient, winners, values, mean, gain, bias)
     partial = mean.new_empty((strips.parts, 2, channels))
     strips.launch("sum_gradients", inputs, (partial,))
-    arguments = partial, channels, strips.parts, of_gain, of_bias
-    launch(_FILE, template("finish_gradients", partial), *arguments, total=channels * WARP)
+    finish_gradients(partial, of_gain, of_bias)
     strips.launch("spread_gradients", inputs, (precision, of_gain, of_bias, of_values))
 
 
-LAUNCHERS = (moments, norm_relu_max, norm_relu_max_backward)
+def finish_gradients(partial: Tensor, of_gain: Tensor, of_bias: Tensor) -> None:
+    arguments = partial, len(of_gain), len(partial), of_gain, of_bias
+    launch(_FILE, template("finish_gradients", partial), *arguments, total=len(of_gain) * WARP)
+
+
+def spread_gradients(values: Tensor, mean: Tensor, gain: Tensor, bias: Tensor, gradient: Tensor, *rest: Tensor) -> None:
+    _Strips(values[:, None]).launch("spread_gradients", (gradient, None, values, mean, gain, bias), rest)
+
+
+LAUNCHERS = (moments, track_statistics, norm_relu_max, norm_relu_max_backward, spread_gradients)

@@ -30,3 +30,20 @@ def norm_relu_max_backward(
     of_bias, of_gain = passed.sum(dim=(0, 1)), (passed * centred).sum(dim=(0, 1))
     through_statistics = ((precision != 0) * of_bias + centred * precision * of_gain) / (groups * size)
     return (gain * (passed - through_statistics)).to(values.dtype).contiguous(), of_gain, of_bias
+
+
+def track_statistics(
+    mean: Tensor,
+    variance: Tensor,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    batches: Tensor,
+    rows: int,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    batches.add_(1)
+    running_mean.lerp_(mean, momentum)
+    running_variance.lerp_(variance * (rows / max(1, rows - 1)), momentum)
+    precision = (variance + eps).reciprocal()
+    return precision.sqrt(), precision

@@ -1,0 +1,59 @@
+"""From a batch to the network's inputs, on the training device."""
+
+import torch
+
+from davnet import ops
+from davnet.data.augmentation import Transform
+from davnet.data.batches import Batch
+from davnet.detector import Detector
+from davnet.ops.cuda.graphs import Replay, Tensors
+from davnet.structures import Targets
+
+
+def targets_in(batch: Tensors) -> Targets:
+    return Targets(batch["boxes"], batch["labels"], batch.get("instances"))
+
+
+class Feeder:
+    """Moves a batch to the detector's device, and augments it."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+
+    def __call__(self, batch: Batch) -> Tensors:
+        """The ``points``, and the fields of `Targets`."""
+        return self._augmented(batch.to(self.detector.device).tensors())
+
+    def _augmented(self, batch: Tensors) -> Tensors:
+        move = Transform(batch["mirror"], batch["angle"], batch["scale"])
+        targets = vars(move.targets(targets_in(batch), self.detector.config.task.oriented))
+        points = move.points(batch["points"], self.detector.preprocessing.length_columns)
+        return {"points": points} | {name: each for name, each in targets.items() if each is not None}
+
+
+class FeederAhead(Feeder):
+    """Also finds the ``farthest`` points, and does it all on a stream of its own, beside the step before.
+
+    That sampling takes a good part of a step's time, but only one multiprocessor for each scene.
+    """
+
+    def __init__(self, detector: Detector, farthest_count: int) -> None:
+        super().__init__(detector)
+        self.farthest_count = farthest_count
+        self._stream = torch.cuda.Stream(detector.device, priority=-1)
+        self._replay = Replay("Augmentation", detector.device)
+
+    def __call__(self, batch: Batch) -> Tensors:
+        with torch.cuda.stream(self._stream):
+            inputs = {name: each.clone() for name, each in self._replay(self._sampled, batch.tensors()).items()}
+        main = torch.cuda.current_stream(self._stream.device)
+        main.wait_stream(self._stream)
+        for each in inputs.values():
+            each.record_stream(main)
+        return inputs
+
+    def _sampled(self, batch: Tensors) -> Tensors:
+        inputs = self._augmented(batch)
+        if self.farthest_count:
+            inputs["farthest"] = ops.farthest_point_sample(inputs["points"][..., :3], self.farthest_count)
+        return inputs

@@ -1,0 +1,81 @@
+"""The kernels that train a PointNet in bfloat16, against torch's own layers in double precision."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from davnet.ops import cuda, fused_pooling
+
+
+def layers(widths):
+    norms = [nn.BatchNorm1d(width) for width in widths]
+    for norm in norms:
+        nn.init.normal_(norm.weight), nn.init.normal_(norm.bias, 0.5, 0.5)
+    linears = [nn.Linear(a, b, bias=False) for a, b in zip(widths, widths[1:], strict=False)]
+    return nn.ModuleList([nn.ModuleList(norms), nn.ModuleList(linears)])
+
+
+def rounded(tensor):
+    """With the gradient of the identity. Without it, other rows would win the maximum."""
+    return tensor + (tensor.bfloat16().to(tensor.dtype) - tensor).detach()
+
+
+def in_torch(values, size, norms, linears):
+    for norm, linear in zip(norms, linears, strict=False):
+        values = rounded(norm(values).relu()) @ rounded(linear.weight).T
+        values = values if linear is linears[-1] else rounded(values)
+    return norms[-1](values).relu().unflatten(0, (-1, size)).max(dim=1).values
+
+
+def fused(values, size, norms, linears):
+    return fused_pooling.pool(values, size, [each.weight for each in linears], list(norms))
+
+
+def results(pool, values, size, network, upstream):
+    pooled = pool(values.requires_grad_(), size, *network)
+    gradients = torch.autograd.grad(pooled, [values, *network.parameters()], upstream.to(pooled))
+    return [each.detach().double().cpu() for each in (pooled, *gradients, *network.buffers())]
+
+
+def large(*case):
+    return [case] * torch.cuda.is_available()
+
+
+@pytest.mark.parametrize(
+    ("groups", "size", "widths"),
+    [
+        (69, 16, (24, 56)),
+        (5, 64, (16, 16, 32)),
+        *large(4001, 64, (64, 64, 128)),
+        *large(4001, 32, (128, 128, 256)),
+        *large(4001, 16, (112, 224)),
+        *large(4001, 32, (64, 96, 128)),
+    ],
+)
+def test_values_gradients_and_statistics_match_torchs_layers(backend, groups, size, widths):
+    network, values = layers(widths), (torch.randn(groups * size, widths[0]) + 1).bfloat16()
+    upstream = torch.randn(groups, widths[-1]).bfloat16()
+    expected = results(
+        in_torch,
+        values.to(backend.device, torch.float64),
+        size,
+        copy.deepcopy(network).to(backend.device, torch.float64),
+        upstream,
+    )
+    found = results(fused, values.to(backend.device), size, network.to(backend.device), upstream)
+    errors = [float((a - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True)]
+    assert errors[0] < 0.005
+    assert max(errors) < 0.08
+
+
+def test_a_nan_is_not_lost(backend):
+    values = torch.randn(64, 24).bfloat16()
+    values[5, 3] = torch.nan
+    assert fused(values.to(backend.device), 16, *layers((24, 56)).to(backend.device)).isnan().all()
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "size"), [(20, 32, 16), (136, 136, 16), (128, 264, 16), (32, 32, 24)])
+def test_other_shapes_are_left_to_the_separate_layers(inputs, outputs, size):
+    assert not cuda.fused_layer.takes(torch.device("cuda"), inputs, outputs, size)
