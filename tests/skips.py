@@ -8,6 +8,7 @@ NO_SPCONV = "spconv has builds only for Linux on x86-64, up to Python 3.13"
 NO_PYE57 = "pye57 has no build for Python 3.15"
 NO_PYPCD4 = "pypcd4, which writes this file, needs a compiler on Python 3.15"
 NO_TORCH_SCATTER = "torch-scatter is optional, and takes ten minutes to build"
+NO_CUDA_TORCH = "the null GPU needs a build of torch for CUDA 13"
 NO_GPU = "this needs a GPU, and is part of the GPU check"
 REAL_DRIVER = "this machine has a GPU, so the kernels are tested on that and not in the emulator"
 

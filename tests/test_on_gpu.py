@@ -107,7 +107,9 @@ def test_a_run_learns_resumes_and_predicts_as_on_the_cpu(tmp_path):
     assert logged(tmp_path)[-1]["loss"] < 0.5 * logged(tmp_path)[0]["loss"]
     on_cpu = davnet.load(tmp_path / "model.safetensors")
     for scene in scenes():
-        np.testing.assert_allclose(detector.predict(scene.scan).boxes[0], on_cpu.predict(scene.scan).boxes[0], atol=0.02)
+        np.testing.assert_allclose(
+            detector.predict(scene.scan).boxes[0], on_cpu.predict(scene.scan).boxes[0], atol=0.02
+        )
 
 
 CHANGES = {

@@ -73,19 +73,17 @@ def stages(data):
         [
             part("Operator suite", 120, "correctness", "suite"),
             part("Streams, graphs and synchronisation", 120, "correctness", "asynchrony"),
+            part("Replayed steps and predictions", 120, "correctness", "replays"),
             part("Sparse backbone", 120, "correctness", "sparse"),
             part("compute-sanitizer memcheck", 120, "correctness", "sanitize", "memcheck"),
             part("compute-sanitizer racecheck", 120, "correctness", "sanitize", "racecheck"),
             # Fills torch's cache for the last part, while nothing is being timed.
-            *(
-                part(f"Compiling {name}", 170, "throughput", "warm", name)
-                for name in ("votenet-sunrgbd", "davnet-sunrgbd")
-            ),
+            part("Compiling", 170, "throughput", "warm"),
         ],
-        [part("Throughput, eager", 70, "throughput")],
+        [part("Throughput", 70, "throughput")],
         [part("Short training", 80, "training", *([data] if data else []))],
         [part("Operator timings", 60, "operators")],
-        [part("Throughput, compiled to CUDA graphs", TOTAL_SECONDS, "throughput", "compiled")],
+        [part("Throughput, compiled", TOTAL_SECONDS, "throughput", "compiled")],
     ]
 
 

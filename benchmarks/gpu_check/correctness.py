@@ -32,6 +32,10 @@ def suite():
     sys.exit(pytest.main(["tests/ops", "-q", "--tb=line", "-p", "no:cacheprovider", "-k", f"{chosen} and not scipy"]))
 
 
+def replays():
+    sys.exit(pytest.main(["tests/test_on_gpu.py", "-q", "--tb=short", "-p", "no:cacheprovider"]))
+
+
 def captured(operator, arguments):
     """The result of a replay. Capture fails if a kernel is launched on any other stream, or is waited for."""
     if not ON_GPU:
@@ -48,7 +52,10 @@ def asynchrony():
         expected = operator(*arguments)
         torch.testing.assert_close(captured(operator, arguments), expected, rtol=1e-5, atol=1e-5)
     print("Every operator replays from a CUDA graph." if ON_GPU else "No GPU, so no graph was captured.")
-    steps = [training_step("davnet-sunrgbd", Execution(precision=precision, cuda_graphs=False)) for precision in ("float32", "bf16")]
+    steps = [
+        training_step("davnet-sunrgbd", Execution(precision=precision, cuda_graphs=False))
+        for precision in ("float32", "bf16")
+    ]
     for mode in ("default", "error"):  # The first pass loads the kernels.
         if ON_GPU:
             torch.cuda.set_sync_debug_mode(mode)
@@ -109,5 +116,5 @@ def sanitize(tool):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (suite, asynchrony, sparse, every_kernel, sanitize)}
+    parts = {part.__name__: part for part in (suite, replays, asynchrony, sparse, every_kernel, sanitize)}
     parts[sys.argv[1]](*sys.argv[2:])

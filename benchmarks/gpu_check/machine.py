@@ -17,3 +17,13 @@ def milliseconds(work):
             work()
 
     return 1000 * median_seconds(burst, 5 if ON_GPU else 1, torch.cuda.synchronize if ON_GPU else lambda: None) / calls
+
+
+def kernels_in(work):
+    """Kernels and copies on the card, inside graphs or not."""
+    if not ON_GPU:
+        return 0
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        work()
+        torch.cuda.synchronize()
+    return sum(event.device_type == torch.autograd.DeviceType.CUDA for event in profile.events())

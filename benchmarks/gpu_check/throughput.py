@@ -8,13 +8,15 @@ from lightning_fabric import Fabric
 
 import davnet
 from benchmarks.classic_votenet import make_classic
-from benchmarks.gpu_check.machine import DEVICE, NAME, ON_GPU, milliseconds
+from benchmarks.gpu_check.machine import DEVICE, NAME, ON_GPU, kernels_in, milliseconds
 from davnet.data.batches import Batches
+from davnet.inference.pipeline import detect
+from davnet.inference.preparing import prepare as prepare_scan
 from davnet.training.step import Execution, Learner
 
 BATCH_SIZE = 8 if ON_GPU else 1
-GOALS = {"votenet-sunrgbd": 3, "davnet-sunrgbd": 2}
-COMPILED = Execution(precision="bf16", compile=True, cuda_graphs=True)
+GOALS = {"votenet-sunrgbd": 3, "davnet-sunrgbd": 2.5}
+EAGER = Execution(precision="float32", cuda_graphs=False)
 _SMALL = {
     "model.preprocessing.points": 256,
     "model.head.clustering.count": 16,
@@ -33,39 +35,48 @@ def prepare(name, classic):
 
 def training_step(name, execution=None, classic=False):
     recipe, detector, batch = prepare(name, classic)
-    learner = Learner(detector, recipe.schedule, Fabric(accelerator=DEVICE.type, devices=1), execution)
-    return partial(learner.step, batch, step=0)
+    fabric = Fabric(accelerator=DEVICE.type, devices=1)
+    return partial(Learner(detector, recipe.schedule, fabric, EAGER if classic else execution).step, batch, step=0)
 
 
-def inference(name, execution=None, classic=False):
-    """From a batch of points to boxes, before NMS."""
-    _, detector, batch = prepare(name, classic)
-    detector, points = detector.to(DEVICE).eval(), batch.points.to(DEVICE)
-    bf16 = execution is not None and execution.precision == "bf16"
-
-    def work():
-        with torch.inference_mode(), torch.autocast(DEVICE.type, torch.bfloat16, enabled=bf16):
-            return detector.decode(detector(points))
-
-    return work
+def detection(name, classic=False):
+    """From one scan's drawn points to its boxes, both on the host."""
+    detector, scan = _ready_to_predict(name, classic)
+    return partial(detect, detector, [prepare_scan(scan, detector.preprocessing)])
 
 
-def compare(kind, executions):
-    baseline = milliseconds(kind("votenet-sunrgbd", classic=True))
-    print(f"{kind.__name__}, batch of {BATCH_SIZE} on {NAME}: classic VoteNet {baseline:.1f} ms")
-    for name, goal in reversed(GOALS.items()):
-        for execution in executions:
-            taken = milliseconds(kind(name, execution))
-            verdict = f" (goal {goal}x)" if kind is training_step else ""
-            rate = 1000 * BATCH_SIZE / taken
-            print(f"  {name}, {execution}: {taken:.1f} ms, {rate:.0f} scenes/s, {baseline / taken:.2f}x{verdict}")
+def prediction(name, classic=False):
+    """With the checks, the cleaning and the drawing of points."""
+    detector, scan = _ready_to_predict(name, classic)
+    return partial(detector.predict, scan)
+
+
+def _ready_to_predict(name, classic):
+    scan = davnet.data.read_points(davnet.data.simulate_rooms(1)[0].scan)
+    return prepare(name, classic)[1].to(DEVICE).eval(), scan
+
+
+def measure(title, work, baseline=None):
+    taken = milliseconds(work)
+    print(f"  {title}: {taken:.2f} ms, {(baseline or taken) / taken:.2f}x, {kernels_in(work)} kernels")
+    return taken
+
+
+def compare(kind, **variants):
+    print(f"{kind.__name__} on {NAME}")
+    baseline = measure("classic VoteNet", kind("votenet-sunrgbd", classic=True))
+    for name, goal in GOALS.items():
+        measure(f"{name} (goal {goal}x)", kind(name), baseline)
+    for title, execution in variants.items():
+        measure(f"davnet-sunrgbd, {title}", kind("davnet-sunrgbd", execution), baseline)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["warm"]:
-        training_step(sys.argv[2], COMPILED)()
+    if sys.argv[1:] == ["warm"]:
+        training_step("davnet-sunrgbd", Execution(compile=True))()
     elif sys.argv[1:] == ["compiled"]:
-        compare(training_step, [COMPILED])
+        compare(training_step, compiled=Execution(compile=True))
     else:
-        for each in (training_step, inference):
-            compare(each, [Execution(), Execution(precision="bf16")])
+        compare(training_step, float32=Execution(precision="float32"), eager=Execution(cuda_graphs=False))
+        compare(detection)
+        compare(prediction)

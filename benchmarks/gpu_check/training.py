@@ -24,7 +24,7 @@ def main(data=None):
     recipe = recipe.replace({"augmentation.pasting": None})  # Too slow on a bare machine, without the C++ kernels.
     with tempfile.TemporaryDirectory() as out:
         started = time.monotonic()
-        detector = davnet.train(recipe, train, out, val=val, steps=STEPS, precision="bf16")
+        detector = davnet.train(recipe, train, out, val=val, steps=STEPS)
         print(f"{STEPS} steps on {data or 'simulated rooms'} took {time.monotonic() - started:.0f} s on {NAME}.")
         reloaded = davnet.load(Path(out) / "model.safetensors")
     scores = [davnet.evaluate(each, val[:3]).mean_ap(0.25) for each in (detector, reloaded)]

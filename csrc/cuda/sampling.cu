@@ -177,11 +177,12 @@ __global__ void __launch_bounds__(kMaxThreads)
     for (int i = threadIdx.x; i < count; i += blockDim.x) {
       const T held = nearest[i];
       T sum = 0;
+      const T* column = columns;
       // The sum only grows, so the channels that are left once it passes `held` need not be read.
-      for (int first = 0; first < channels && sum < held; first += kChannelsAtOnce) {
+      for (int left = int(channels); left > 0 && sum < held; left -= kChannelsAtOnce) {
 #pragma unroll
-        for (int c = first; c < first + kChannelsAtOnce; ++c) {
-          const T difference = c < channels ? columns[c * count + i] - columns[c * count + latest] : T(0);
+        for (int c = 0; c < kChannelsAtOnce; ++c, column += count) {
+          const T difference = c < left ? column[i] - column[latest] : T(0);
           sum += difference * difference;
         }
       }

@@ -40,11 +40,12 @@ def doctor() -> None:
     rich.print(table)
     if len(devices) > 1:
         typer.echo(f"Compiled CUDA kernels are kept in {cuda.compiler.cache_folder()}")
-    for operator, cause in cuda.failures.items():
-        typer.echo(f"{operator} has no CUDA kernel here: {cause}")
     faults = [f"{each.operator} on {name}: {each.fault}" for name in columns for each in columns[name] if each.fault]
     if faults:
         raise DavnetError("these operators differ from their references:\n  " + "\n  ".join(faults))
+    if cuda.failures:
+        causes = "".join(f"\n  {operator}: {cause}" for operator, cause in cuda.failures.items())
+        raise DavnetError(f"these operators have no CUDA kernel here, so their much slower references run:{causes}")
 
 
 def _version(package: str) -> str:

@@ -48,7 +48,7 @@ class _Pooling(torch.autograd.Function):
             saved += [*layer, root, precision]
             if i < len(weights):
                 last = i == len(weights) - 1
-                values, winners, *moments = _fused_layer(*layer, weights[i], scales[i + 1], size if last else 1)
+                values, winners, *moments = _kernels.fused_layer(*layer, weights[i], scales[i + 1], size if last else 1)
         ctx.size, ctx.count = size, count
         ctx.save_for_backward(winners, *weights, *saved)
         return cast(Tensor, _kernels.norm_relu_max(values[:, None], *layer[1:], precision)[0].bfloat16())
@@ -70,13 +70,13 @@ class _Pooling(torch.autograd.Function):
         for layer, weight in zip(layers[-2::-1], weights[::-1], strict=True):
             following = *norm[:2], precision, of_gain, of_bias
             values, *norm, root, precision = layer
-            gradient, of_gain, of_bias, of_weight = _fused_layer_backward(
+            gradient, of_gain, of_bias, of_weight = _kernels.fused_layer_backward(
                 values, *norm, weight, size, gradient, winners, *following
             )
             size = 1
             of_scales, of_biases = [of_gain * root, *of_scales], [of_bias, *of_biases]
             of_weights.insert(0, of_weight)
-        of_values = _spread_gradients(values, *norm, gradient, precision, of_gain, of_bias)
+        of_values = _kernels.spread_gradients(values, *norm, gradient, precision, of_gain, of_bias)
         return None, None, of_values, *of_scales, *of_biases, *of_weights
 
 

@@ -49,7 +49,7 @@ def _layer_by_layer(
     weights: Sequence[Tensor],
     norms: Sequence[nn.BatchNorm1d],
 ) -> Tensor:
-    """The reference for the CPU's tiled kernels, and for the GPU's fused ones, which take over after the first product."""
+    """The reference for the CPU's tiled kernels. On a GPU, fused ones may take over after the first product."""
     if projected is None:
         values = linear(inputs, weights[0])
     else:

@@ -43,8 +43,9 @@ class Objective(nn.Module):
     def forward(self, inputs: Tensors) -> LossTerms:
         """Takes what a `Feeder` gives."""
         points = inputs["points"]
-        # Not Fabric's own mixed precision, which would round the input's coordinates too.
-        with torch.autocast(points.device.type, torch.bfloat16, enabled=self.bf16):
+        # Not Fabric's own mixed precision, which would round the input's coordinates too. Torch's cache of rounded
+        # weights lasts until the outermost autocast ends, which would be the whole run.
+        with torch.autocast(points.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
             return self.detector.loss(self.detector(points, farthest=inputs.get("farthest")), targets_in(inputs))
 
 

@@ -1,6 +1,7 @@
 """The kernels that train a PointNet in bfloat16, against torch's own layers in double precision."""
 
 import copy
+from itertools import pairwise
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ def layers(widths):
     norms = [nn.BatchNorm1d(width) for width in widths]
     for norm in norms:
         nn.init.normal_(norm.weight), nn.init.normal_(norm.bias, 0.5, 0.5)
-    linears = [nn.Linear(a, b, bias=False) for a, b in zip(widths, widths[1:], strict=False)]
+    linears = [nn.Linear(a, b, bias=False) for a, b in pairwise(widths)]
     return nn.ModuleList([nn.ModuleList(norms), nn.ModuleList(linears)])
 
 

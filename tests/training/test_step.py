@@ -1,6 +1,7 @@
 """The step must suit a GPU: one graph, static shapes, no value read back, and exact coordinates under autocast."""
 
 import copy
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from davnet.training.feeding import Feeder
 from davnet.training.step import Execution, Learner, Objective
 from tests.emulator import emulated
 from tests.tiny import tiny_recipe
-from tests.training.runs import logged, scenes, train
+from tests.training.runs import logged, same_weights, scenes, train
 
 RECIPES = {
     "tiny": tiny_recipe,
@@ -117,6 +118,17 @@ def test_under_autocast_coordinates_stay_float32_and_sampling_picks_the_same_poi
     final = learner.detector.decode(mixed)
     lengths = mixed.votes.seeds.xyz, mixed.votes.xyz, mixed.proposals.boxes, final.boxes, final.confidence
     assert {each.dtype for each in (*lengths, *values.values())} == {torch.float32}
+
+
+def test_bf16_steps_see_the_weights_change_inside_the_callers_autocast():
+    recipe = tiny_recipe()
+    first, second = (detector := recipe.model.build()), copy.deepcopy(detector)
+    for detector, around in ((first, nullcontext()), (second, torch.autocast("cpu", enabled=False))):
+        learner = Learner(detector, recipe.schedule, Fabric(accelerator="cpu"), Execution(precision="bf16"))
+        with around:
+            for step in range(3):
+                learner.step(batches(recipe)[step], step)
+    assert same_weights(first, second)
 
 
 def test_a_run_in_bf16_learns(tmp_path):

@@ -66,4 +66,5 @@ class SpconvEngine(Engine):
     def _convolve(self, sparse: Any, weight: Tensor, **kind: object) -> Any:
         # The base of spconv's layers owns no parameters, so ours can be passed in.
         layer = self._spconv.conv.SparseConvolutionBase(3, weight.shape[4], len(weight), weight.shape[1], **kind)
-        return layer._conv_forward(torch.is_grad_enabled(), sparse, weight, None)
+        with torch.cuda.device_of(weight):  # spconv launches on the current card, wherever its tensors are.
+            return layer._conv_forward(torch.is_grad_enabled(), sparse, weight, None)

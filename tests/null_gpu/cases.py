@@ -1,0 +1,101 @@
+"""Every GPU path, on a driver that only counts. tests/test_null_gpu.py runs these in a process of their own."""
+
+import pytest
+import torch
+from lightning_fabric import Fabric
+
+import davnet
+from davnet import model_file
+from davnet.inference.replaying import replayed_candidates
+from davnet.ops import cuda
+from davnet.training import checkpoint
+from davnet.training.step import Execution, Learner
+from tests.null_gpu.counters import counts, measure
+from tests.tiny import tiny_recipe
+from tests.training.runs import after_each_step, scenes, train
+from tests.training.test_step import RECIPES, batches, with_intensity
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+@pytest.fixture(autouse=True)
+def with_kernels():
+    yield
+    assert not cuda.failures
+
+
+def step_counts(recipe, detector=None, card=0, **execution):
+    fabric, batch = Fabric(accelerator="cuda", devices=[card]), batches(recipe, with_intensity())[0].pin_memory()
+    learner = Learner(detector or recipe.model.build(), recipe.schedule, fabric, Execution(**execution))
+    return measure(lambda: learner.step(batch, 0), warm=1)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_step_takes_few_launches_and_never_waits(name):
+    found = step_counts(RECIPES[name]())
+    assert found["launches"] + found["graph replays"] <= 40
+    assert found["waits"] == 0
+
+
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+@pytest.mark.parametrize("graphs", [False, True])
+def test_a_second_card_takes_steps_in_either_precision(precision, graphs):
+    found = step_counts(RECIPES["auto"](), card=1, precision=precision, cuda_graphs=graphs)
+    assert (bool(found["graph replays"]), found["waits"]) == (graphs, 0)
+
+
+class Own(torch.nn.Identity):
+    pass
+
+
+@pytest.mark.parametrize(
+    "meddle",
+    [lambda mlp: mlp.append(Own()), lambda mlp: mlp.register_forward_hook(lambda *_: None)],
+    ids=["component", "hook"],
+)
+def test_a_users_code_is_replayed_only_on_request(meddle):
+    meddle((detector := tiny_recipe().model.build()).voting.mlp)
+    assert step_counts(tiny_recipe(), detector)["graph replays"] == 0
+    assert step_counts(tiny_recipe(), detector, cuda_graphs=True)["graph replays"] > 0
+
+
+def test_a_component_that_waits_for_the_card_gives_one_warning_and_runs_eagerly():
+    detector, calls = tiny_recipe().model.build(), []
+    detector.voting.mlp.register_forward_hook(lambda _, __, output: calls.append(output.sum().item()))
+    with pytest.warns(RuntimeWarning, match="training step cannot be replayed") as caught:
+        step_counts(tiny_recipe(), detector, cuda_graphs=True)
+    assert (len(caught), len(calls)) == (1, 2)
+
+
+@pytest.mark.parametrize("name", ["auto", "davnet-sunrgbd", "iassd-kitti"])
+def test_a_prediction_is_one_replay_until_the_detector_changes(name):
+    detector = RECIPES[name]().model.build().cuda().eval()
+    points = torch.zeros(1, detector.preprocessing.points, 3 + detector.preprocessing.channels)
+
+    def predict():
+        replayed_candidates(detector, points, torch.zeros(1, 3).double(), detector.config.postprocessing)
+
+    found = measure(predict, warm=4)
+    assert (found["graph replays"], found["launches"] <= 40) == (1, True)
+    detector.voting.scale *= 2
+    assert measure(predict, warm=0)["graph replays"] == 0
+
+
+def test_a_run_with_workers_resumes_and_scores(tmp_path, monkeypatch):
+    for module in (checkpoint, model_file):  # Every value that is read back is 0, which there means not finite.
+        monkeypatch.setattr(module, "check_finite", lambda *_: None)
+    done, options = [], {"steps": 20, "val": scenes(8)[5:], "workers": 1, "checkpoint_seconds": 0, "device": "cuda:1"}
+
+    def crash_once(_, step):
+        done.append(step)
+        if len(done) == 12:
+            raise ZeroDivisionError
+
+    after_each_step(monkeypatch, crash_once)
+    recipe, before = tiny_recipe().replace({"schedule.muon": 2}), counts()["graph replays"]
+    with pytest.raises(ZeroDivisionError):
+        train(tmp_path, recipe, **options)
+    assert train(tmp_path, recipe, resume=True, **options).device == torch.device("cuda:1")
+    assert done[12:] == list(range(11, 21))
+    assert counts()["graph replays"] - before >= 3 * len(done)
+    assert davnet.load(tmp_path / "model.safetensors", "cuda").device.type == "cuda"
