@@ -4,7 +4,9 @@ Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here e
 once, and the last layer's never.
 """
 
-from collections.abc import Sequence
+import functools
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import torch
@@ -24,10 +26,45 @@ def suits(values: Tensor, size: int, weights: Sequence[Tensor], norms: Sequence[
         return False
     if not (values.dtype == torch.bfloat16 and values.numel() and weights and size > 1):
         return False
-    return all(norm.training and norm.weight.dtype == torch.float32 for norm in norms) and all(
-        each.dtype == torch.float32 and cuda.fused_layer.takes(values.device, each.shape[1], len(each), size)
-        for each in weights
-    )
+    if any(each.dtype != torch.float32 for each in (*weights, *(norm.weight for norm in norms))):
+        return False
+    layers = [(values.device, each.shape[1], len(each), size if each is weights[-1] else 1) for each in weights]
+    fit = all(norm.training for norm in norms) and all(cuda.fused_layer.takes(*layer) for layer in layers)
+    return fit and all(_is_sound(*layer) for layer in layers)
+
+
+@functools.cache
+def _is_sound(device: torch.device, inputs: int, outputs: int, size: int) -> bool:
+    """Each shape is a kernel of its own, which no test may have met on this kind of card. So try it once."""
+    for name, arguments in exact_calls(inputs, outputs, size):
+        on_card = [each.to(device) if isinstance(each, Tensor) else each for each in arguments]
+        with torch.autocast(device.type, enabled=False):
+            pairs = zip(getattr(_kernels, name)(*on_card), getattr(reference, name)(*on_card), strict=True)
+        if any((~torch.isclose(found, expected, rtol=1e-4, atol=1e-3)).any() for found, expected in pairs):
+            warnings.warn(
+                f"davnet's {name} kernel is wrong on {device} from {inputs} to {outputs} channels, so slower ones run "
+                "in its place. Please report this, with what 'davnet doctor' prints.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            return False
+    return True
+
+
+def exact_calls(inputs: int, outputs: int, size: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Operators with small whole numbers for arguments, so that no order of additions changes a rounded result."""
+    generator = torch.Generator("cpu").manual_seed(0)
+
+    def whole(*shape: int, low: int = -1, high: int = 1) -> Tensor:
+        return torch.randint(low, high + 1, shape, generator=generator, device="cpu").float()
+
+    rows = max(112 // size, 2) * size
+    values, norm, weight = whole(rows, inputs).bfloat16(), whole(3, inputs), whole(outputs, inputs)
+    yield "fused_layer", (values, *norm, weight, whole(outputs), size)
+    gradient = whole(rows // size, outputs).to(values.dtype if size == 1 else weight.dtype)
+    winners = whole(*gradient.shape, low=0, high=size - 1).int()
+    following = *whole(3, outputs), *(rows * whole(2, outputs))
+    yield "fused_layer_backward", (values, *norm, weight, size, gradient, winners, *following)
 
 
 def pool(values: Tensor, size: int, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> Tensor:

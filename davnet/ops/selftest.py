@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from davnet.ops import cpu, cuda
+from davnet.ops import cpu, cuda, fused_pooling
 from davnet.ops.dispatch import use_reference
 
 
@@ -67,26 +67,10 @@ def sample_calls(dtype: torch.dtype = torch.float32) -> Iterator[tuple[str, tupl
     if dtype != torch.bfloat16:
         yield "track_statistics", (*uniform(4, 300), torch.tensor(7), 50, 0.1, 1e-5)
     if dtype == torch.float32:
-        yield from _fused_calls(generator)
-
-
-def _fused_calls(generator: torch.Generator) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """With small whole numbers, so that no order of additions changes how a result is rounded to bfloat16."""
-
-    def whole(*shape: int, most: int = 2) -> Tensor:
-        return torch.randint(-most, most + 1, shape, generator=generator).float()
-
-    for rows, inputs, outputs, size in ((112, 24, 56, 1), (112, 24, 56, 16)):
-        values, norm, weight = whole(rows, inputs).bfloat16(), whole(3, inputs), whole(outputs, inputs)
-        yield "fused_layer", (values, *norm, weight, whole(outputs), size)
-        gradient = whole(rows // size, outputs).to(values.dtype if size == 1 else weight.dtype)
-        winners = torch.randint(size, gradient.shape, generator=generator).int()
-        following = *whole(3, outputs), *(rows * whole(2, outputs, most=1))
-        yield "fused_layer_backward", (values, *norm, weight, size, gradient, winners, *following)
-    yield (
-        "spread_gradients",
-        (values, *norm, whole(rows, inputs).bfloat16(), torch.ones(inputs), *(rows * whole(2, inputs))),
-    )
+        for size in (1, 16):
+            yield from fused_pooling.exact_calls(24, 56, size)
+        rows, terms = integers(-2, 3, 2, 64, 24).bfloat16(), integers(1, 3, 6, 24).float()
+        yield "spread_gradients", (rows[0], *terms[:3], rows[1], *terms[3:])
 
 
 def _fault(name: str, arguments: tuple[Any, ...], device: torch.device) -> str | None:

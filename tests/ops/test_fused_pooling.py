@@ -1,13 +1,17 @@
 """The kernels that train a PointNet in bfloat16, against torch's own layers in double precision."""
 
 import copy
+import shutil
 from itertools import pairwise
 
 import pytest
 import torch
 from torch import nn
 
+from davnet.layers import BallPooling
 from davnet.ops import cuda, fused_pooling
+from davnet.ops.cuda import compiler
+from tests.emulator import emulated
 
 
 def layers(widths):
@@ -80,3 +84,33 @@ def test_a_nan_is_not_lost(backend):
 @pytest.mark.parametrize(("inputs", "outputs", "size"), [(20, 32, 16), (136, 136, 16), (128, 264, 16), (32, 32, 24)])
 def test_other_shapes_are_left_to_the_separate_layers(inputs, outputs, size):
     assert not cuda.fused_layer.takes(torch.device("cuda"), inputs, outputs, size)
+
+
+def pooled_in_bfloat16(pooling, xyz, features):
+    with torch.autocast("cpu", torch.bfloat16):
+        return pooling(xyz, features, xyz[:, :5]).float()
+
+
+@pytest.mark.parametrize("channels", [1, 20])
+def test_a_layer_takes_the_fused_kernels_unless_they_are_wrong_on_this_card(channels, tmp_path):
+    pooling, inputs = BallPooling(channels, 0.5, 16, (24, 56)), (torch.rand(2, 60, 3), torch.randn(2, 60, channels))
+    expected = pooled_in_bfloat16(pooling, *inputs)
+    faulty = shutil.copytree(compiler.SOURCES, tmp_path / "csrc") / "cuda" / "fused_layer.cu"
+    faulty.write_text(faulty.read_text().replace("value < 0 ? 0 : value", "value"))
+
+    fused_pooling._is_sound.cache_clear()
+    with emulated():
+        found = pooled_in_bfloat16(pooling, *inputs)
+    assert 0 < (found - expected).norm() < 0.02 * expected.norm()
+
+    fused_pooling._is_sound.cache_clear()
+    with emulated(replaced=faulty), pytest.warns(RuntimeWarning, match="fused_layer kernel is wrong"):
+        found = pooled_in_bfloat16(pooling, *inputs)
+    fused_pooling._is_sound.cache_clear()
+    assert (found - expected).norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "size"), [(64, 128, 64), (128, 256, 32), (112, 224, 16), (64, 96, 1)])
+def test_the_recipes_shapes_are_exact_in_the_emulator(inputs, outputs, size):
+    with emulated("shuffled"):
+        assert fused_pooling._is_sound.__wrapped__(torch.device("cpu"), inputs, outputs, size)
