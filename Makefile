@@ -39,7 +39,7 @@ DOWNLOAD := $(GPU_PYTHON) -m pip download -q -d .gpu/wheels --only-binary :all: 
 
 gpu-wheels:
 	rm -rf .gpu/wheels .gpu/site
-	$(DOWNLOAD) lightning-utilities plotly pydantic pytest pyyaml rich safetensors shapely tensorboardX typer
+	$(DOWNLOAD) lazy-loader lightning-utilities plotly pydantic pytest pyyaml rich safetensors shapely tensorboardX typer
 	$(DOWNLOAD) --no-deps lightning-fabric torch-fps torch-quickfps
 
 gpu-check:

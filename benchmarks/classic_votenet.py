@@ -8,7 +8,7 @@ from torch import nn
 
 from davnet import ops
 from davnet.layers import BallPooling
-from davnet.mlp import DenseLayer
+from davnet.ops.mlp import DenseLayer
 
 
 class ClassicPooling(nn.Module):

@@ -8,7 +8,7 @@ from lightning_fabric import Fabric
 
 import davnet
 from benchmarks.timing import KEEP_MEMORY, Race, measure
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.training.step import Learner
 
 BATCH_SIZE = 8

@@ -15,11 +15,11 @@ import davnet
 from benchmarks.operators import hall, proposals
 from benchmarks.timing import median_seconds
 from davnet import samplers
-from davnet.data.batches import Batches
-from davnet.data.kitti.camera import LEVEL_CAMERA, Camera
+from davnet.data.layouts.kitti.camera import LEVEL_CAMERA, Camera
+from davnet.data.loading.batches import Batches
 from davnet.structures import PointSet
 
-TASK = davnet.data.sunrgbd.TASK
+TASK = davnet.data.layouts.sunrgbd.TASK
 
 
 def command(*arguments):

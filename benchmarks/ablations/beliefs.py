@@ -5,7 +5,7 @@ import torch
 from scipy.stats import spearmanr
 
 from davnet import ops
-from davnet.boxes import rotate
+from davnet.structures.boxes import rotate
 
 
 def measure_beliefs(detector, scenes):

@@ -12,7 +12,7 @@ import torch
 from benchmarks.gpu_check.machine import DEVICE, ON_GPU
 from benchmarks.gpu_check.throughput import training_step
 from davnet.backbones import SparseUNetConfig, sparse_unet
-from davnet.data import sunrgbd
+from davnet.data.layouts import sunrgbd
 from davnet.layers.sparse import Engine, SpconvEngine
 from davnet.layers.sparse.spconv_engine import spconv_has_cuda
 from davnet.ops import cuda

@@ -9,7 +9,7 @@ import torch
 import davnet
 from benchmarks.gpu_check.machine import DEVICE, NAME, ON_GPU, milliseconds
 from davnet import ops
-from davnet.data.preprocessing import Preprocessing
+from davnet.data.transforms.preprocessing import Preprocessing
 
 SHRINK = 1 if ON_GPU else 16
 

@@ -9,7 +9,7 @@ from lightning_fabric import Fabric
 import davnet
 from benchmarks.classic_votenet import make_classic
 from benchmarks.gpu_check.machine import DEVICE, NAME, ON_GPU, kernels_in, milliseconds
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.inference.pipeline import detect
 from davnet.inference.preparing import prepare as prepare_scan
 from davnet.training.step import Execution, Learner

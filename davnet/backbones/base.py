@@ -4,7 +4,7 @@ from torch import nn
 
 from davnet.config import ComponentConfig
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class Backbone(nn.Module, ABC):

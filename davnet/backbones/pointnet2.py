@@ -8,7 +8,7 @@ from davnet.backbones.base import Backbone, BackboneConfig
 from davnet.layers import FeaturePropagation, SetAbstraction, SetAbstractionConfig, Widths
 from davnet.samplers import ClassAwareSamplerConfig, FarthestPointSampler
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class PointNet2(Backbone):

@@ -22,7 +22,7 @@ from davnet.layers.sparse import (
 )
 from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class NormReLU(nn.BatchNorm1d):

@@ -21,7 +21,7 @@ def convert(
     plugins: Plugins = None,
 ) -> None:
     """Turn a VoteNet checkpoint into a model file, or into the start of a DAVNet."""
-    from davnet.convert import convert_votenet, radii_of
+    from davnet.models.convert import convert_votenet, radii_of
 
     import_plugins(plugins)
     out = as_path(out)

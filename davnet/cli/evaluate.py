@@ -29,8 +29,8 @@ def evaluate(
 ) -> None:
     """Print average precision for each class: by KITTI's metric for its layout."""
     from davnet.data.datasets import is_undivided
-    from davnet.evaluation import ANY_SCENES, check_split, detect_scenes, select_scenes
-    from davnet.saved_results import list_scenes, save_results, saved_scenes, score_results
+    from davnet.metrics.evaluation import ANY_SCENES, check_split, detect_scenes, select_scenes
+    from davnet.metrics.saved_results import list_scenes, save_results, saved_scenes, score_results
 
     import_plugins(plugins)
     data = as_path(data)
@@ -78,7 +78,7 @@ def _check_save(save: Path, data: Path, model: Path | None) -> None:
 
 
 def _check_json(json: Path, data: Path, inputs: list[Path | str | None]) -> None:
-    from davnet.data.parts import input_folders
+    from davnet.data.layouts.parts import input_folders
 
     refuse_to_replace(json, inputs)
     _refuse_among_inputs("--json", json, data)
@@ -89,7 +89,7 @@ def _check_json(json: Path, data: Path, inputs: list[Path | str | None]) -> None
 
 
 def _refuse_among_inputs(option: str, output: Path, data: Path) -> None:
-    from davnet.data.parts import is_among_inputs
+    from davnet.data.layouts.parts import is_among_inputs
 
     if data.is_dir() and is_among_inputs(output, data):
         raise InputError(f"{option} {output}: the data set's inputs are read from there; write somewhere else")

@@ -39,7 +39,7 @@ def predict(
 ) -> None:
     """Write SCAN.txt for each scan, with rows of: x y z dx dy dz yaw name score. Or write SCAN.json."""
     from davnet.data.labels import SUFFIXES, labelcloud
-    from davnet.data.listing import files_by_id
+    from davnet.data.layouts.listing import files_by_id
     from davnet.data.scans import format_of
 
     import_plugins(plugins)
@@ -80,7 +80,7 @@ def predict(
 
 
 def _each_file(paths: list[Path]) -> Iterator[Path]:
-    from davnet.data.folder import scans_in
+    from davnet.data.layouts.folder import scans_in
 
     for path in paths:
         if not (files := scans_in(path) if path.is_dir() else [path]):
@@ -105,7 +105,7 @@ def _guard(results: dict[Path, Path], out: Path, model: Path) -> None:
     detections may still have their scores. So they are known by their folder, under whichever name it is reached.
     """
     from davnet.data.labels import SUFFIXES
-    from davnet.data.parts import SCAN_FOLDERS
+    from davnet.data.layouts.parts import SCAN_FOLDERS
 
     folders = _label_folders([out / "any", *results.values()])
     labels = [file for folder in folders for file in folder.iterdir() if file.suffix.lower() in SUFFIXES]
@@ -123,7 +123,7 @@ def _guard(results: dict[Path, Path], out: Path, model: Path) -> None:
 
 def _label_folders(files: list[Path]) -> set[Path]:
     """Those that hold one of the ``files``, or lie beside a folder that does."""
-    from davnet.data.folder import LABEL_FOLDERS
+    from davnet.data.layouts.folder import LABEL_FOLDERS
 
     parents = {file.absolute().parent for file in files}
     roots = {each.parent for parent in parents for each in (parent, parent.resolve())}

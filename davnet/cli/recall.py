@@ -20,7 +20,7 @@ def recall(
     plugins: Plugins = None,
 ) -> None:
     """Print, for each sampler, the share of objects that keep a point and the share of points on objects."""
-    from davnet.evaluation import scenes_for
+    from davnet.metrics.evaluation import scenes_for
 
     import_plugins(plugins)
     detector = davnet.load(model, device)

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeGuard
 
-from davnet.data import folder, kitti, mmdet3d, scannet, sunrgbd, sunrgbd_trainval
 from davnet.data.duplicates import once_in_scenes
 from davnet.data.formatted import converted, converted_where_needed
 from davnet.data.labels import is_uncorrected
-from davnet.data.listing import SPLIT_NAMES, Reading, files_by_id, look_up, some_of, split_lists
+from davnet.data.layouts import folder, kitti, mmdet3d, scannet, sunrgbd, sunrgbd_trainval
+from davnet.data.layouts.listing import SPLIT_NAMES, Reading, files_by_id, look_up, some_of, split_lists
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, child
-from davnet.scan_format import STANDARD, ScanFormat
-from davnet.scene import Scene
-from davnet.task import Task
+from davnet.structures.scan_format import STANDARD, ScanFormat
+from davnet.structures.scene import Scene
+from davnet.structures.task import Task
 
 type DataSource = PathLike | Iterable[Scene | Sequence[Any]]
 """A folder, or scenes. A tuple ``(points, boxes)`` or ``(points, boxes, names)`` stands for a `Scene`."""

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from davnet import ops
-from davnet.data.listing import some_of
+from davnet.data.layouts.listing import some_of
 from davnet.data.origin import LabelFile, place_of
-from davnet.scene import Floats, Scene
+from davnet.structures.scene import Floats, Scene
 
 _SAME_BOX = 0.9
 """An IoU. Neighbours in real labels, such as stacked chairs, stay far below it."""

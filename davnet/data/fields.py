@@ -4,7 +4,7 @@ import csv
 import re
 
 from davnet.files import BLANK
-from davnet.scan_format import Unit
+from davnet.structures.scan_format import Unit
 
 _LENGTH = r"(?<![a-z])(?:[dc]?[xyz]|[lwh]|easting|northing|elevation|length|width|height)"
 _UNITS = "m|mm|cm|ft|in"

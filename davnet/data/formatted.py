@@ -8,9 +8,9 @@ import numpy as np
 
 from davnet.data.scans import format_of, read_points
 from davnet.data.statistics import typical_side
-from davnet.scan_format import METRES, STANDARD, ScanFormat
-from davnet.scene import PointCloud, Scan, Scene
-from davnet.task import Task
+from davnet.structures.scan_format import METRES, STANDARD, ScanFormat
+from davnet.structures.scene import PointCloud, Scan, Scene
+from davnet.structures.task import Task
 
 _SMALLEST_OBJECT, _LARGEST_OBJECT = 0.003, 30
 """In metres: the mean side of a typical one."""

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from davnet import ops
-from davnet.scene import Floats
+from davnet.structures.scene import Floats
 
 
 def rotation(angles: Sequence[float], order: str) -> Floats:

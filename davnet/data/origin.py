@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from davnet.data.listing import readable
-from davnet.names import class_name
-from davnet.scene import Floats, Scan, Scene
+from davnet.data.layouts.listing import readable
+from davnet.structures.names import class_name
+from davnet.structures.scene import Floats, Scan, Scene
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from davnet.data.cropping import width_of
 from davnet.data.geometry import inside
 from davnet.data.scans import read_points
+from davnet.data.transforms.cropping import width_of
 from davnet.errors import InputError
-from davnet.scene import Floats, Scene
-from davnet.task import ObjectClass, Task
+from davnet.structures.scene import Floats, Scene
+from davnet.structures.task import ObjectClass, Task
 
 FURNITURE_SIDE = 0.75
 """Roughly the mean side, in metres, of the objects that VoteNet's lengths were chosen for."""

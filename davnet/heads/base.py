@@ -5,7 +5,7 @@ from torch import nn
 
 from davnet.config import ComponentConfig
 from davnet.structures import Assignment, LossTerms, Proposals, Targets, Votes
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class Head[Output](nn.Module, ABC):

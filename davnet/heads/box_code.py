@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from davnet import losses
-from davnet.boxes import wrap_angle
 from davnet.structures import LossTerms
+from davnet.structures.boxes import wrap_angle
 
 SMALLEST_SIZE = 0.01
 """As a share of the size prior. A residual below -1 would otherwise turn a box inside out."""

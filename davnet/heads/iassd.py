@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from davnet import boxes, losses
+from davnet import losses
 from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
 from davnet.heads.box_code import decode_heading, heading_losses, pick
@@ -17,8 +17,8 @@ from davnet.layers import BallConfig, BallPooling, MultiScalePooling, OutputLaye
 from davnet.samplers import Sampler
 from davnet.samplers.learned import INITIAL_LOGIT
 from davnet.samplers.optional import OptionalSampling
-from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes
-from davnet.task import Task
+from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes, boxes
+from davnet.structures.task import Task
 
 _BETA = 1 / 9
 _LARGEST_LOG_SIZE = 5.0

@@ -9,14 +9,14 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from davnet import boxes, losses
+from davnet import losses
 from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
 from davnet.heads.box_code import decode_heading, decode_size, encode_size, heading_losses, pick
 from davnet.layers import OutputLayer, SetAbstraction, SetAbstractionConfig, SharedMLP, Widths
 from davnet.samplers import FarthestPointSampler
-from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes
-from davnet.task import Task
+from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets, Votes, boxes
+from davnet.structures.task import Task
 
 
 @dataclass(frozen=True)

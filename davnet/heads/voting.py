@@ -7,7 +7,7 @@ from davnet.layers import OutputLayer, SharedMLP, Widths
 from davnet.samplers import Sampler
 from davnet.samplers.optional import OptionalSampling
 from davnet.structures import PointSet, Votes
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class Voting(nn.Module):

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from davnet.data.preprocessing import Sample
+from davnet.data.transforms.preprocessing import Sample
 from davnet.inference.postprocessing import Postprocessing
-from davnet.scene import Detections
+from davnet.structures.scene import Detections
 
 if TYPE_CHECKING:
-    from davnet.detector import Detector, DetectorOutput
+    from davnet.models.detector import Detector, DetectorOutput
 
 
 @dataclass(frozen=True)

@@ -10,20 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from davnet.boxes import rotate
 from davnet.data import read_points
-from davnet.data.preprocessing import Preprocessing
+from davnet.data.transforms.preprocessing import Preprocessing
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, atomic_write, reading
 from davnet.inference.candidates import Candidates
 from davnet.inference.plausibility import check_size
 from davnet.inference.pose import Pose, find_pose, restore_boxes, restore_uncertainty
 from davnet.inference.preparing import prepare
-from davnet.scan_format import ScanFormat
-from davnet.scene import PointCloud
+from davnet.structures.boxes import rotate
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import PointCloud
 
 if TYPE_CHECKING:
-    from davnet.detector import Detector
+    from davnet.models.detector import Detector
 
 
 def export(detector: "Detector", path: PathLike) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from davnet import ops
-from davnet.scene import Floats
+from davnet.structures.scene import Floats
 
 MOST_LEAN = math.radians(42)
 """Beyond 45° a wall cannot be told from a floor."""

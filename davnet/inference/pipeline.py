@@ -14,11 +14,11 @@ from davnet.inference.pose import Pose
 from davnet.inference.postprocessing import Postprocessing
 from davnet.inference.preparing import Prepared
 from davnet.inference.replaying import can_replay, replayed_candidates
-from davnet.scene import Detections
+from davnet.structures.scene import Detections
 
 if TYPE_CHECKING:
-    from davnet.data.preprocessing import Sample
-    from davnet.detector import Detector, DetectorOutput
+    from davnet.data.transforms.preprocessing import Sample
+    from davnet.models.detector import Detector, DetectorOutput
 
 type Observer = Callable[[Sample, DetectorOutput, Tensor], object]
 """Takes a sample, the output for the batch that holds it, and the indices of its proposals that are kept."""

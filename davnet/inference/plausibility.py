@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from davnet.data.cropping import extents_of, in_square, width_of
-from davnet.data.preprocessing import Preprocessing, floor_of
+from davnet.data.transforms.cropping import extents_of, in_square, width_of
+from davnet.data.transforms.preprocessing import Preprocessing, floor_of
 from davnet.errors import InputError
 from davnet.inference.lean import levelling
 from davnet.inference.pipeline import detect, evidence
 from davnet.inference.pose import view_of
 from davnet.inference.preparing import TILE_BEYOND, prepare
 from davnet.inference.tiling import MOST_TILES, square_keys
-from davnet.scan_format import METRES, UNIT_NAMES, Axis, ScanFormat, Unit
-from davnet.scene import Floats, PointCloud
+from davnet.structures.scan_format import METRES, UNIT_NAMES, Axis, ScanFormat, Unit
+from davnet.structures.scene import Floats, PointCloud
 
 if TYPE_CHECKING:
-    from davnet.detector import Detector
+    from davnet.models.detector import Detector
 
 _USUAL_WIDTH = 10
 """Of a scene, in units of the task's scale."""

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from davnet.boxes import wrap_angle
 from davnet.data.geometry import turn
-from davnet.data.preprocessing import Preprocessing
+from davnet.data.transforms.preprocessing import Preprocessing
 from davnet.inference.lean import LEAST_LEAN, levelling
-from davnet.scene import Detections, Floats, PointCloud
+from davnet.structures.boxes import wrap_angle
+from davnet.structures.scene import Detections, Floats, PointCloud
 
 _FAN = 0.7
 """How long the mean of the points' directions is, at least, when a sensor at the origin looked one way."""

@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from davnet import ops
-from davnet.boxes import axis_aligned_hull, footprints
 from davnet.config import Config
+from davnet.structures.boxes import axis_aligned_hull, footprints
 
 
 class Postprocessing(Config):

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from davnet.data.cropping import width_of
-from davnet.data.preprocessing import Preprocessing, Sample
+from davnet.data.transforms.cropping import width_of
+from davnet.data.transforms.preprocessing import Preprocessing, Sample
 from davnet.inference.pose import Pose, find_pose
 from davnet.inference.tiling import tiles
-from davnet.scene import PointCloud
+from davnet.structures.scene import PointCloud
 
 TILE_BEYOND = 1.5
 """In widths of a training scene."""

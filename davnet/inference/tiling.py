@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from davnet.data.cropping import in_square, width_of
+from davnet.data.transforms.cropping import in_square, width_of
 from davnet.errors import InputError
-from davnet.scene import Floats, Integers, PointCloud
+from davnet.structures.scene import Floats, Integers, PointCloud
 
 MOST_TILES = 20_000
 _FEWEST_POINTS = 8

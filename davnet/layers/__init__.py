@@ -4,7 +4,7 @@ from davnet.layers.feature_propagation import FeaturePropagation
 from davnet.layers.multi_scale import BallConfig, MultiScalePooling, PoolingConfig
 from davnet.layers.pooling import BallPooling
 from davnet.layers.set_abstraction import SetAbstraction, SetAbstractionConfig
-from davnet.mlp import OutputLayer, SharedMLP, Widths
+from davnet.ops.mlp import OutputLayer, SharedMLP, Widths
 
 __all__ = [
     "BallConfig",

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from davnet import ops
-from davnet.mlp import SharedMLP
+from davnet.ops.mlp import SharedMLP
 from davnet.structures import PointSet
 
 INTERPOLATION_NEIGHBOURS = 3

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from davnet.config import Config
 from davnet.layers.pooling import BallPooling
-from davnet.mlp import SharedMLP, Widths
+from davnet.ops.mlp import SharedMLP, Widths
 
 
 class MultiScalePooling(nn.Module):

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from davnet import ops
-from davnet.mlp import DenseLayer, SharedMLP
+from davnet.ops.mlp import DenseLayer, SharedMLP
 from davnet.ops.pooling import pool_groups
 
 

@@ -7,7 +7,7 @@ from davnet.layers.multi_scale import MultiScalePooling, PoolingConfig
 from davnet.layers.pooling import BallPooling
 from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class SetAbstraction(nn.Module):

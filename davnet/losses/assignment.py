@@ -9,7 +9,7 @@ from davnet.config import ComponentConfig
 from davnet.losses.foreground import assign_points, owning_boxes
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, Proposals, Targets
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class Assigner(nn.Module, ABC):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from davnet.boxes import corners
 from davnet.losses.masks import masked_mean, squared_centre_distances
 from davnet.structures import Assignment, Targets
+from davnet.structures.boxes import corners
 
 
 def classification_loss(logits: Tensor, labels: Tensor, mask: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from davnet.losses.foreground import owners_of
 from davnet.losses.masks import masked_mean
 from davnet.losses.vote import VoteLoss, VoteLossConfig
 from davnet.structures import LossTerms, PointSet, Targets, Votes
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class ContextualCentroidLoss(VoteLoss):

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from davnet import ops
-from davnet.boxes import enlarge, rotate, split
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, PointSet, Targets
+from davnet.structures.boxes import enlarge, rotate, split
 
 type CentrenessUse = Literal["none", "weight", "target"]
 """``"weight"`` scales the positive term alone, as IA-SSD's paper does. ``"target"`` is the soft label of its code."""

@@ -7,12 +7,12 @@ from torch import nn
 from torch.nn.functional import smooth_l1_loss
 
 from davnet import ops
-from davnet.boxes import enlarge
 from davnet.config import ComponentConfig
 from davnet.losses.foreground import instance_midpoints
 from davnet.losses.masks import masked_mean
 from davnet.structures import LossTerms, PointSet, Targets, Votes
-from davnet.task import Task
+from davnet.structures.boxes import enlarge
+from davnet.structures.task import Task
 
 
 class VoteLoss(nn.Module, ABC):

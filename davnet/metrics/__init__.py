@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from davnet.metrics.indoor import IndoorScores, indoor_scores
 from davnet.metrics.kitti import KittiScores, kitti_frames, kitti_scores
-from davnet.scene import Detections, Scene
+from davnet.structures.scene import Detections, Scene
 
 __all__ = ["IndoorScores", "KittiScores", "Scores", "indoor_scores", "kitti_scores", "score"]
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from davnet import ops
 from davnet.errors import InputError
 from davnet.metrics.truth import mended_labels
-from davnet.scene import Detections, Floats, Integers, Scene
+from davnet.structures.scene import Detections, Floats, Integers, Scene
 
 
 @dataclass(frozen=True)

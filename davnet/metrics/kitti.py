@@ -13,11 +13,11 @@ from torch import Tensor
 
 from davnet import ops
 from davnet.data.duplicates import are_duplicates
-from davnet.data.kitti import KittiObjects, KittiScene
-from davnet.data.kitti.camera import LEVEL_CAMERA
+from davnet.data.layouts.kitti import KittiObjects, KittiScene
+from davnet.data.layouts.kitti.camera import LEVEL_CAMERA
 from davnet.errors import InputError
 from davnet.metrics.matching import Pairs, claim
-from davnet.scene import Floats, Scene
+from davnet.structures.scene import Floats, Scene
 
 
 class _Class(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from davnet.scene import Floats, Integers
+from davnet.structures.scene import Floats, Integers
 
 
 class Pairs(NamedTuple):

@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Sequence
 
 from davnet.data.duplicates import once_in_scenes
-from davnet.data.listing import some_of
-from davnet.data.misspellings import by_class, misspellings, name_of
+from davnet.data.labels.misspellings import by_class, misspellings, name_of
+from davnet.data.layouts.listing import some_of
 from davnet.data.origin import place_of
-from davnet.scene import Detections, Scene
+from davnet.structures.scene import Detections, Scene
 
 
 def mended_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> list[Scene]:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from davnet.boxes import footprints
 from davnet.ops.checks import check_coordinates, check_devices, check_indices, check_shapes, check_tensors
 from davnet.ops.dispatch import operator
 from davnet.ops.reference import boxes as reference
+from davnet.structures.boxes import footprints
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """The rows of the DAVNet paper's Tables 3, 4 and 5."""
 
-from davnet.detector import DetectorConfig
 from davnet.errors import InputError
 from davnet.heads import DirectRegressionConfig, DistributionRegressionConfig
+from davnet.models.detector import DetectorConfig
 
 
 def ablations(davnet: DetectorConfig) -> dict[str, DetectorConfig]:

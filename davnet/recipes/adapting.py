@@ -3,9 +3,9 @@
 import statistics
 from typing import Any
 
-from davnet.data.preprocessing import MEASURED
-from davnet.detector import DetectorConfig
-from davnet.task import Task
+from davnet.data.transforms.preprocessing import MEASURED
+from davnet.models.detector import DetectorConfig
+from davnet.structures.task import Task
 
 _LENGTHS = {"radius", "margin", "reach", "positive_within", "negative_beyond", "voxel_size"}
 """The built-in components' fields that are in metres."""

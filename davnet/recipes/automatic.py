@@ -9,14 +9,14 @@ import numpy as np
 from davnet.backbones import BackboneConfig, SparseUNetConfig
 from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
 from davnet.data.statistics import Survey, survey_scans
-from davnet.detector import DetectorConfig
 from davnet.layers import PoolingConfig
+from davnet.models.detector import DetectorConfig
 from davnet.recipes.crowding import most_boxes, with_room
 from davnet.recipes.overlaps import keeping_labels
 from davnet.recipes.plus import FULL_WIDTH, SCHEDULE, plus_model
 from davnet.recipes.recipe import Recipe
-from davnet.scene import Scene
-from davnet.task import Task
+from davnet.structures.scene import Scene
+from davnet.structures.task import Task
 
 DEFAULT_MINUTES = 15.0
 GPU_WORTH = 30

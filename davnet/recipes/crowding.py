@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from davnet.backbones import PointNet2Config, SparseUNetConfig
-from davnet.data.cropping import in_square
-from davnet.detector import DetectorConfig
-from davnet.scene import Scene
+from davnet.data.transforms.cropping import in_square
+from davnet.models.detector import DetectorConfig
+from davnet.structures.scene import Scene
 
 _PROPOSALS_A_BOX, _VOTERS_A_PROPOSAL, _SEEDS_A_VOTER, _POINTS_A_SEED = 2, 4, 2, 4
 _SPARE_VOTERS = 1.5

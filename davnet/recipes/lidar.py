@@ -3,12 +3,13 @@
 import math
 
 from davnet.backbones import PointNet2Config
-from davnet.data import Augmentation, Pasting, PreprocessingConfig, kitti
-from davnet.detector import DetectorConfig
+from davnet.data import Augmentation, Pasting, PreprocessingConfig
+from davnet.data.layouts import kitti
 from davnet.heads import DARConfig, DARLossConfig, DistributionRegressionConfig, IASSDHeadConfig, VotingConfig
 from davnet.inference.postprocessing import Postprocessing
 from davnet.layers import BallConfig, SetAbstractionConfig, Widths
 from davnet.losses import ContextualCentroidLossConfig, InBoxAssignerConfig
+from davnet.models.detector import DetectorConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, Schedule
 from davnet.samplers import CentroidAwareSamplerConfig

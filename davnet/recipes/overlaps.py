@@ -7,7 +7,7 @@ import torch
 
 from davnet import ops
 from davnet.inference.postprocessing import Postprocessing
-from davnet.scene import Floats, Scene
+from davnet.structures.scene import Floats, Scene
 
 _LEEWAY = 0.15
 """Predicted boxes are rough, so they overlap more than their labels do."""

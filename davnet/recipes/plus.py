@@ -8,7 +8,6 @@ import math
 from davnet.backbones import BackboneConfig, PointNet2Config
 from davnet.data import PreprocessingConfig
 from davnet.data.statistics import FURNITURE_SIDE
-from davnet.detector import DetectorConfig
 from davnet.heads import (
     DARConfig,
     DARLossConfig,
@@ -20,12 +19,13 @@ from davnet.heads import (
 )
 from davnet.layers import SetAbstractionConfig
 from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
+from davnet.models.detector import DetectorConfig
 from davnet.recipes.lidar import davnet_kitti
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule
 from davnet.samplers import ClassAwareSamplerConfig, FarthestPointSamplerConfig
-from davnet.task import Task
+from davnet.structures.task import Task
 
 FULL_WIDTH = 64
 SCHEDULE = Schedule(learning_rate=0.006, muon=2, weight_decay=0.01, gradient_clip=10)

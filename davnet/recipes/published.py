@@ -2,10 +2,11 @@
 
 import math
 
-from davnet.data import Augmentation, PreprocessingConfig, scannet, sunrgbd
-from davnet.detector import DetectorConfig
+from davnet.data import Augmentation, PreprocessingConfig
+from davnet.data.layouts import scannet, sunrgbd
 from davnet.heads import DARConfig, DistributionRegressionConfig
 from davnet.inference.postprocessing import VOTENET_PROTOCOL
+from davnet.models.detector import DetectorConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule, StepDecay
 

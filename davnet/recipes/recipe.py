@@ -4,10 +4,10 @@ from pydantic import NonNegativeInt, model_validator
 
 from davnet.config import Config
 from davnet.data import Augmentation
-from davnet.detector import DetectorConfig
 from davnet.files import PathLike, as_path, reading
-from davnet.names import class_name
+from davnet.models.detector import DetectorConfig
 from davnet.recipes.schedule import Schedule
+from davnet.structures.names import class_name
 
 
 class Recipe(Config):

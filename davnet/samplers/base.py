@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from davnet import ops
 from davnet.config import ComponentConfig
 from davnet.structures import LossTerms, PointSet, SamplingStep, Targets
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import torch
 from davnet import ops
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class FarthestPointSampler(Sampler):

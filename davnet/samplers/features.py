@@ -9,7 +9,7 @@ from davnet import ops
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
 from davnet.samplers.farthest import FarthestPointSampler
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class FeatureSampler(Sampler):

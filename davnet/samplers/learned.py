@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from davnet import ops
 from davnet.losses.foreground import CentrenessUse, assign_owners, foreground_loss, owners_of
-from davnet.mlp import OutputLayer, SharedMLP, Widths
+from davnet.ops.mlp import OutputLayer, SharedMLP, Widths
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
 from davnet.structures import LossTerms, PointSet, Targets
-from davnet.task import Task
+from davnet.structures.task import Task
 
 INITIAL_LOGIT = -2.0
 """Most points are background. Starting there keeps them from swamping the first steps."""

@@ -5,7 +5,7 @@ from pydantic import PositiveInt, model_validator
 from davnet.config import Config
 from davnet.samplers.base import Sampler, SamplerConfig
 from davnet.samplers.farthest import FarthestPointSamplerConfig
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class OptionalSampling(Config):

@@ -2,7 +2,7 @@ from typing import override
 
 from davnet.samplers.base import Sampler, SamplerConfig, Selection
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.task import Task
 
 
 class RandomSampler(Sampler):

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from davnet.errors import InputError, TrainingDivergedError
 from davnet.files import atomic_write, reading
-from davnet.model_file import SizeLimit, check_finite, check_format
+from davnet.models.model_file import SizeLimit, check_finite, check_format
 from davnet.recipes import Recipe
-from davnet.scan_format import ScanFormat
-from davnet.scene import Scene
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Scene
 
 FORMAT_VERSION = 2
 

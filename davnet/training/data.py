@@ -8,18 +8,18 @@ from typing import Self
 
 import rich
 
-from davnet.checks import examine, label_faults
 from davnet.data import DataSource, PreprocessingConfig, as_scenes
+from davnet.data.checks import examine, label_faults
 from davnet.data.datasets import dataset_splits, format_for, is_folder, read_splits
 from davnet.data.formatted import format_of_scene
-from davnet.data.listing import some_of
-from davnet.data.sketches import Sketch, sketch_all
-from davnet.data.split_record import SplitRecord, on_side
-from davnet.data.splitting import VAL_SHARE, choose_sides
+from davnet.data.layouts.listing import some_of
+from davnet.data.splits.sketches import Sketch, sketch_all
+from davnet.data.splits.split_record import SplitRecord, on_side
+from davnet.data.splits.splitting import VAL_SHARE, choose_sides
 from davnet.errors import InputError
 from davnet.files import as_path, atomic_write
-from davnet.scan_format import STANDARD, ScanFormat
-from davnet.scene import Scene
+from davnet.structures.scan_format import STANDARD, ScanFormat
+from davnet.structures.scene import Scene
 
 _MOST_CHECKED = 100
 

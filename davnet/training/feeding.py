@@ -3,9 +3,9 @@
 import torch
 
 from davnet import ops
-from davnet.data.augmentation import Transform
-from davnet.data.batches import Batch
-from davnet.detector import Detector
+from davnet.data.loading.batches import Batch
+from davnet.data.transforms.augmentation import Transform
+from davnet.models.detector import Detector
 from davnet.ops.cuda.graphs import Replay, Tensors
 from davnet.structures import Targets
 

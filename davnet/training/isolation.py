@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 
-from davnet.data.seeding import globals_restored
+from davnet.data.loading.seeding import globals_restored
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from davnet.data.batches import Batch, Batches
-from davnet.data.loading import load_each
-from davnet.data.seeding import seed_globals
+from davnet.data.loading.batches import Batch, Batches
+from davnet.data.loading.prefetch import load_each
+from davnet.data.loading.seeding import seed_globals
 from davnet.errors import TrainingDivergedError
 from davnet.training.log import Log
 from davnet.training.step import GRADIENT_NORM, Learner

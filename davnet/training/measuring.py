@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from davnet.data.cropping import extents_of
 from davnet.data.geometry import inside, rotation
-from davnet.data.preprocessing import Preprocessing, floor_of
 from davnet.data.scans import read_points
 from davnet.data.statistics import survey_scans
+from davnet.data.transforms.cropping import extents_of
+from davnet.data.transforms.preprocessing import Preprocessing, floor_of
 from davnet.inference.lean import LEAST_LEAN, levelling
 from davnet.inference.pose import view_of
 from davnet.recipes import Recipe
-from davnet.scene import Floats, PointCloud, Scene
+from davnet.structures.scene import Floats, PointCloud, Scene
 
 _SURVEYED_SCANS, _SURVEYED_POINTS = 24, 50_000
 _EXCEPTIONS = 0.15

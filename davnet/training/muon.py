@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from davnet.layers.sparse import SparseConv
-from davnet.mlp import OutputLayer
 from davnet.ops.cuda.graphs import Replay, Tensors
+from davnet.ops.mlp import OutputLayer
 
 _MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.775, 2.0315

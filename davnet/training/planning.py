@@ -6,16 +6,16 @@ from typing import Any
 
 from davnet import recipes
 from davnet.backbones import SparseUNetConfig
-from davnet.data.preprocessing import MEASURED
 from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans, typical_side
-from davnet.detector import DetectorConfig
+from davnet.data.transforms.preprocessing import MEASURED
 from davnet.errors import InputError
+from davnet.models.detector import DetectorConfig
 from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
 from davnet.recipes.automatic import able_to_find, weight_decay_for
 from davnet.recipes.crowding import most_boxes, proposal_count
-from davnet.scene import Scene
-from davnet.task import Task
+from davnet.structures.scene import Scene
+from davnet.structures.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
 from davnet.training.measuring import measured_preprocessing
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from davnet.data import DataSource
 from davnet.data.formatted import laid_over
-from davnet.detector import DetectorConfig
 from davnet.errors import InputError
+from davnet.models.detector import DetectorConfig
 from davnet.recipes import Recipe
-from davnet.scan_format import STANDARD, ScanFormat
+from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.training.checkpoint import Checkpoint
 from davnet.training.data import RunData
 from davnet.training.planning import new_recipe, resumed_recipe

@@ -10,13 +10,13 @@ import rich
 
 from davnet.data import read_points
 from davnet.data.formatted import format_of_scene
-from davnet.data.loading import load_each
-from davnet.evaluation import detect_scenes
+from davnet.data.loading.prefetch import load_each
 from davnet.files import write_json
 from davnet.inference.plausibility import check_size
 from davnet.metrics import Scores, score
+from davnet.metrics.evaluation import detect_scenes
 from davnet.recipes import Recipe
-from davnet.scene import Detections, Scene
+from davnet.structures.scene import Detections, Scene
 from davnet.training.budget import Budget
 from davnet.training.checkpoint import Checkpoint, fingerprint
 from davnet.training.clock import Periodic

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 
 from davnet.data import DataSource
-from davnet.data.batches import Batches
-from davnet.data.seeding import seed_globals
-from davnet.detector import Detector
+from davnet.data.loading.batches import Batches
+from davnet.data.loading.seeding import seed_globals
 from davnet.devices import choose_device
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, refuse_to_replace
+from davnet.models.detector import Detector
 from davnet.recipes import Recipe
-from davnet.scan_format import ScanFormat
+from davnet.structures.scan_format import ScanFormat
 from davnet.training import clock
 from davnet.training.budget import Budget
 from davnet.training.checkpoint import Checkpoint

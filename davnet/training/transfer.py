@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from davnet.detector import Detector, DetectorConfig, load
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path
-from davnet.model_file import check_finite
-from davnet.task import ObjectClass
+from davnet.models.detector import Detector, DetectorConfig, load
+from davnet.models.model_file import check_finite
+from davnet.structures.task import ObjectClass
 from davnet.training.checkpoint import Checkpoint
 
 

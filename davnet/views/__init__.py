@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from davnet.data import folder, read_labels, read_points
+from davnet.data import read_labels, read_points
 from davnet.data.formatted import FormattedScan, converted_where_needed, laid_over
+from davnet.data.layouts import folder
 from davnet.data.scans import format_of, states_unit
-from davnet.detector import Detector
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, atomic_write, printable, refuse_to_replace
 from davnet.inference.plausibility import check_reading
-from davnet.saved_results import read_results
-from davnet.scan_format import STANDARD, ScanFormat
-from davnet.scene import Detections, Scan, Scene
+from davnet.metrics.saved_results import read_results
+from davnet.models.detector import Detector
+from davnet.structures.scan_format import STANDARD, ScanFormat
+from davnet.structures.scene import Detections, Scan, Scene
 from davnet.views.content import Content, gather
 from davnet.views.pages import render, scene_section
 

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from davnet.boxes import corners, rotate, split
 from davnet.data import read_points
-from davnet.data.preprocessing import ORIGIN_STEP, Sample
-from davnet.detector import Detector, DetectorOutput
+from davnet.data.transforms.preprocessing import ORIGIN_STEP, Sample
 from davnet.inference.pipeline import detect
 from davnet.inference.preparing import prepare
-from davnet.scene import Detections, Floats, Integers, PointCloud, Scene
+from davnet.models.detector import Detector, DetectorOutput
+from davnet.structures.boxes import corners, rotate, split
+from davnet.structures.scene import Detections, Floats, Integers, PointCloud, Scene
 
 LABELLED, DETECTED, VOTES = "#1a9850", "#d73027", "#e08214"
 MOST_POINTS, MOST_BOXES = 150_000, 1000

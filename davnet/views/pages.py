@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from davnet.scene import Floats
+from davnet.structures.scene import Floats
 from davnet.views.content import DETECTED, LABELLED, VOTES, Content, segments
 
 type Figure = dict[str, Any]

@@ -7,7 +7,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
-from davnet.scene import Floats
+from davnet.structures.scene import Floats
 from davnet.views.content import DETECTED, LABELLED, VOTES, Content, segments
 
 _MOST_CAPTIONS, _MOST_CURVES = 30, 4

@@ -9,7 +9,7 @@ import numpy as np
 from davnet.files import atomic_write, printable
 from davnet.metrics.indoor import Matches, average_precision, match, precision_envelope
 from davnet.metrics.kitti import kitti_frames
-from davnet.scene import Detections, Scene
+from davnet.structures.scene import Detections, Scene
 from davnet.views.content import gather
 from davnet.views.pages import Figure, plain, render, scene_section
 

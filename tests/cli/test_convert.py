@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import davnet
-from tests.test_convert import official_weights
+from tests.models.test_convert import official_weights
 
 
 @pytest.mark.parametrize(("recipe", "refined"), [("votenet-sunrgbd", False), ("davnet-sunrgbd", True)])

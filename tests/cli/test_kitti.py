@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from davnet.data import kitti, read_dataset
-from tests.data.kitti.frames import CAR, write_frames
+from davnet.data import read_dataset
+from davnet.data.layouts import kitti
+from tests.data.layouts.kitti.frames import CAR, write_frames
 from tests.tiny import tiny_recipe
 
 

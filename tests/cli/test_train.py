@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import davnet
-from davnet.data import sunrgbd
+from davnet.data.layouts import sunrgbd
 from davnet.recipes import Recipe
 from tests.data.folders import write
 from tests.data.test_formatted import theirs

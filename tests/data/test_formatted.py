@@ -6,8 +6,8 @@ import pytest
 import davnet
 from davnet import ScanFormat, Scene
 from davnet.data import as_scenes, read_dataset, read_points
-from davnet.evaluation import scenes_for
-from davnet.scene import PointCloud
+from davnet.metrics.evaluation import scenes_for
+from davnet.structures.scene import PointCloud
 from tests.data.folders import varied, write, write_las_in_feet
 from tests.tiny import tiny_model
 from tests.training.runs import same_weights, train

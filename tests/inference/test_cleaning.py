@@ -11,7 +11,7 @@ import davnet
 from benchmarks import faults
 from davnet import InputError
 from davnet.data.geometry import rotation
-from davnet.evaluation import detect_scenes
+from davnet.metrics.evaluation import detect_scenes
 from tests.tiny import tiny_model
 
 CENTRES = np.array([[-1.5, 2, -1], [0, 3.5, -1], [1.2, 2.2, -1], [1.5, 4.4, -1]])

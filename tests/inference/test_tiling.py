@@ -5,9 +5,9 @@ import pytest
 
 import davnet
 from davnet import InputError, PointCloud, Scene
-from davnet.data.cropping import random_square
-from davnet.evaluation import detect_scenes
+from davnet.data.transforms.cropping import random_square
 from davnet.inference.tiling import tiles
+from davnet.metrics.evaluation import detect_scenes
 
 SPACING = 2.35
 """Of the crates, in metres. It is out of step with the tiles, so they meet the seams at every offset."""

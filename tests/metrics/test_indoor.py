@@ -10,7 +10,7 @@ from rich.console import Console
 from davnet import Detections, InputError, Scene
 from davnet.data import read_dataset
 from davnet.metrics import indoor_scores
-from davnet.saved_results import score_results
+from davnet.metrics.saved_results import score_results
 
 
 def cubes(positions):

@@ -6,11 +6,11 @@ import pytest
 
 import davnet
 from davnet.data import read_dataset
-from davnet.data.kitti import KittiObjects
+from davnet.data.layouts.kitti import KittiObjects
 from davnet.metrics import IndoorScores, kitti_scores
 from davnet.metrics.matching import Pairs, claim
-from davnet.saved_results import score_results
-from tests.data.kitti.frames import CAR, write_frames
+from davnet.metrics.saved_results import score_results
+from tests.data.layouts.kitti.frames import CAR, write_frames
 
 
 def objects(*rows):

@@ -5,8 +5,8 @@ import torch
 from lightning_fabric import Fabric
 
 import davnet
-from davnet import model_file
 from davnet.inference.replaying import replayed_candidates
+from davnet.models import model_file
 from davnet.ops import cuda
 from davnet.training import checkpoint
 from davnet.training.step import Execution, Learner

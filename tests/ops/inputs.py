@@ -7,7 +7,7 @@ import shapely
 import torch
 from shapely import affinity
 
-from davnet.boxes import rotate
+from davnet.structures.boxes import rotate
 
 
 def uniform(count):

@@ -5,7 +5,7 @@ import shapely
 import torch
 
 from davnet import ops
-from davnet.boxes import corners
+from davnet.structures.boxes import corners
 from tests.ops.inputs import CLOUDS, aligned_boxes, footprint, random_boxes, uniform
 
 

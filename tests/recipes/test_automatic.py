@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 import davnet
 from davnet import Scene
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.recipes import auto
 from davnet.training.planning import new_recipe
 

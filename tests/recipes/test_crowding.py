@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from davnet import Scene, recipes
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.training.planning import new_recipe
 from tests.tiny import tiny_model
 

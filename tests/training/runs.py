@@ -7,7 +7,7 @@ import torch
 
 import davnet
 from davnet import Scene
-from davnet.data.preprocessing import MEASURED
+from davnet.data.transforms.preprocessing import MEASURED
 from davnet.training.step import Learner
 from tests.tiny import TASK, tiny_recipe
 

@@ -6,8 +6,8 @@ import pytest
 import davnet
 from davnet import InputError, ScanFormat, Scene
 from davnet.data import PreprocessingConfig, write_folder, write_labels
-from davnet.data.splitting import split_scenes
-from davnet.evaluation import scenes_for
+from davnet.data.splits.splitting import split_scenes
+from davnet.metrics.evaluation import scenes_for
 from davnet.training.data import RunData
 from tests.data.folders import varied, write
 from tests.tiny import tiny_model

@@ -4,7 +4,7 @@ import pytest
 
 from davnet import Detector, TrainingDivergedError
 from davnet.data import Augmentation
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.training.checkpoint import Checkpoint
 from tests.tiny import TASK
 from tests.training.runs import logged, same_weights, scenes, train

@@ -10,9 +10,9 @@ import davnet
 from benchmarks import faults
 from davnet import InputError, Scene
 from davnet.data import Augmentation
-from davnet.data.batches import Batches
 from davnet.data.geometry import inside, rotation
-from davnet.data.preprocessing import Preprocessing
+from davnet.data.loading.batches import Batches
+from davnet.data.transforms.preprocessing import Preprocessing
 from davnet.training.planning import new_recipe
 from tests.tiny import TASK, tiny_recipe
 from tests.training.runs import scenes, train

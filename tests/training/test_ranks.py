@@ -9,8 +9,8 @@ import torch
 
 import davnet
 from davnet import InputError
-from davnet.data.batches import Batches
-from davnet.data.preprocessing import Preprocessing
+from davnet.data.loading.batches import Batches
+from davnet.data.transforms.preprocessing import Preprocessing
 from tests.tiny import TASK, tiny_recipe
 from tests.training.runs import logged, scenes, train
 

@@ -10,7 +10,7 @@ from torch._subclasses import FakeTensorMode
 
 import davnet
 from davnet import Scene, ops
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.ops import cuda
 from davnet.training.feeding import Feeder
 from davnet.training.step import Execution, Learner, Objective

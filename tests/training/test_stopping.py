@@ -15,7 +15,7 @@ from tests.training.runs import after_each_step, same_weights, train
 # Its workers are stuck when the signal comes. They share its output, which therefore only ends when they do.
 SIGNALLED_RUN = """
 import os, signal, sys, time, pytest, torch
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from tests.training.runs import after_each_step, train
 
 torch.set_num_threads(int(sys.argv[2]))

@@ -4,7 +4,7 @@ import torch
 import davnet
 from davnet import InputError, Scene, Task
 from davnet.backbones import SparseUNetConfig
-from davnet.data import sunrgbd
+from davnet.data.layouts import sunrgbd
 from davnet.training.planning import new_recipe
 from davnet.training.transfer import initialise, read_start
 from tests.tiny import TASK, tiny_model

@@ -9,7 +9,7 @@ import torch
 
 import davnet
 from davnet import Scene
-from davnet.data.batches import Batches
+from davnet.data.loading.batches import Batches
 from davnet.training import clock
 from tests.tiny import tiny_recipe
 from tests.training.runs import scenes

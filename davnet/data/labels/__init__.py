@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from davnet.data.duplicates import once_in_file
-from davnet.data.kitti.objects import KittiObjects, is_row
 from davnet.data.labels import kitti, labelcloud, prelabels, results, rows, sustech
+from davnet.data.layouts.kitti.objects import KittiObjects, is_row
 from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, read_json, read_lines
-from davnet.scan_format import STANDARD, ScanFormat
-from davnet.scene import Detections, Floats
+from davnet.structures.scan_format import STANDARD, ScanFormat
+from davnet.structures.scene import Detections, Floats
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".json")
 

@@ -3,7 +3,7 @@
 import re
 
 from davnet.data.fields import check_unit, without_units
-from davnet.scan_format import Unit
+from davnet.structures.scan_format import Unit
 
 _COLUMNS = (
     ("x", "cx", "center_x", "centre_x"),

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from davnet.data.kitti import Camera, KittiObjects
 from davnet.data.labels.labelcloud import SETTINGS, declared_format
+from davnet.data.layouts.kitti import Camera, KittiObjects
 from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import child

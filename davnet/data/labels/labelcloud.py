@@ -14,8 +14,8 @@ from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
 from davnet.data.labels.prelabels import json_mark
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
-from davnet.scan_format import Axis, ScanFormat
-from davnet.scene import Floats
+from davnet.structures.scan_format import Axis, ScanFormat
+from davnet.structures.scene import Floats
 
 SETTINGS = "_classes.json"
 _DEGREES, _RADIANS = "centroid_abs", "centroid_rel"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from davnet.errors import InputError
-from davnet.scan_format import ScanFormat
-from davnet.scene import Floats, checked_boxes
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Floats, checked_boxes
 
 MOST_TILT = 20.0
 """In degrees. A box that leans more is not the upright box of the same sizes."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from davnet.data.fields import as_number
-from davnet.data.parts import LABEL_FOLDERS
+from davnet.data.layouts.parts import LABEL_FOLDERS
 
 _KEY = "uncorrected"
 """Of the digest in JSON. labelCloud drops it on saving."""

@@ -5,8 +5,8 @@ from typing import Any
 
 from davnet.data.geometry import rotation
 from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
-from davnet.scan_format import ScanFormat
-from davnet.scene import Floats
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Floats
 
 
 def read(path: Path, content: Any, scan_format: ScanFormat) -> tuple[Floats, list[str]]:

@@ -18,8 +18,8 @@ from davnet.data.scans.returns import without_missing_returns
 from davnet.data.scans.text import TEXT_SUFFIXES, read_text
 from davnet.errors import InputError
 from davnet.files import as_path, reading
-from davnet.scan_format import METRES, STANDARD, Axis, ScanFormat, Unit
-from davnet.scene import PointCloud, Scan, Scene, Table
+from davnet.structures.scan_format import METRES, STANDARD, Axis, ScanFormat, Unit
+from davnet.structures.scene import PointCloud, Scan, Scene, Table
 
 type _Reader = Callable[[Path, ScanFormat], Table]
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from davnet.data.kitti.sweeps import read_sweep
-from davnet.data.raw import float_type, read_raw
+from davnet.data.layouts.kitti.sweeps import read_sweep
 from davnet.data.scans.limits import check_bytes, check_claim
+from davnet.data.scans.raw import float_type, read_raw
 from davnet.extras import import_extra
-from davnet.scan_format import ScanFormat
-from davnet.scene import Table
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Table
 
 _USUAL_NAMES = ("pc", "points", "xyz", "instance")
 

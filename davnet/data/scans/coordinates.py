@@ -4,7 +4,7 @@ import numpy as np
 
 from davnet.data.scans.headers import HOW_TO_PROJECT
 from davnet.errors import InputError
-from davnet.scene import Floats, PointCloud
+from davnet.structures.scene import Floats, PointCloud
 
 _FEWEST_POINTS, _SAMPLED = 20, 256
 _TALLEST = 300

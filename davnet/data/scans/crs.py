@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 from typing import NamedTuple
 
-from davnet.scan_format import METRES
+from davnet.structures.scan_format import METRES
 
 
 class Units(NamedTuple):

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from davnet.files import reading
-from davnet.scan_format import ScanFormat
-from davnet.scene import Floats
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Floats
 
 _FARTHEST = 8.0
 """In metres. The benchmark's own tools clamp depth there."""

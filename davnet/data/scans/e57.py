@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 
 from davnet.data.scans.limits import check_claim
 from davnet.extras import import_extra
-from davnet.scan_format import ScanFormat
-from davnet.scene import Table
-from davnet.tables import full_scale
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Table
+from davnet.structures.tables import full_scale
 
 _COLOURS = {"red": "colorRed", "green": "colorGreen", "blue": "colorBlue"}
 _FIELDS = {"x": "cartesianX", "y": "cartesianY", "z": "cartesianZ", "intensity": "intensity", **_COLOURS}

@@ -8,7 +8,7 @@ from davnet.data.scans.las import las_units
 from davnet.data.scans.text import TEXT_SUFFIXES, text_units
 from davnet.errors import InputError
 from davnet.files import reading
-from davnet.scan_format import METRES, ScanFormat
+from davnet.structures.scan_format import METRES, ScanFormat
 
 _UNIT_READERS: dict[str, Callable[[Path], Units]] = {
     ".las": las_units,

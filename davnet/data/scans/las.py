@@ -10,8 +10,8 @@ import numpy as np
 
 from davnet.data.scans.crs import DEGREES, GEOCENTRIC, Units, geo_key_units, wkt_units
 from davnet.data.scans.limits import MOST_POINTS, check_claim
-from davnet.scan_format import ScanFormat
-from davnet.scene import Table
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Table
 
 _COLUMNS = "x", "y", "z", "intensity", "red", "green", "blue"
 _CHUNK = 1_000_000

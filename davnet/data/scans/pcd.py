@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from davnet.data.scans.limits import check_claim
 from davnet.data.scans.text import read_rows
-from davnet.scan_format import ScanFormat
-from davnet.scene import Table
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Table
 
 type _Columns = dict[str, NDArray[Any]]
 

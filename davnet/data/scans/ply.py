@@ -13,8 +13,8 @@ import numpy as np
 
 from davnet.data.scans.limits import check_claim
 from davnet.data.scans.text import read_rows
-from davnet.scan_format import ScanFormat
-from davnet.scene import Table
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Table
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}

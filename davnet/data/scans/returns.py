@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from davnet.scene import Floats, PointCloud
+from davnet.structures.scene import Floats, PointCloud
 
 _AT_ORIGIN, _ELSEWHERE = 4, 16
 """How many times as often as the typical point one must occur. Meshes and resampled scans repeat every point."""

@@ -24,9 +24,9 @@ from davnet.data.scans.crs import Units
 from davnet.data.scans.limits import check_claim
 from davnet.errors import InputError
 from davnet.files import BLANK, open_text
-from davnet.scan_format import ScanFormat
-from davnet.scene import Floats, Table
-from davnet.tables import column_meaning
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Floats, Table
+from davnet.structures.tables import column_meaning
 
 type _Line = tuple[int, str]
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from davnet.data.geometry import turn
 from davnet.data.simulation.furniture import Part, bounds
-from davnet.scene import Floats
+from davnet.structures.scene import Floats
 
 COLUMNS, ROWS = 128, 96
 FIELD_OF_VIEW = np.radians(70)

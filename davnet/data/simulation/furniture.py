@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from davnet.scene import Floats
+from davnet.structures.scene import Floats
 
 type Span = tuple[float, float]
 

@@ -10,7 +10,7 @@ from davnet import ops
 from davnet.data.geometry import turn
 from davnet.data.simulation import camera
 from davnet.data.simulation.furniture import FURNITURE, Part, bounds, clutter
-from davnet.scene import Floats, PointCloud, Scene
+from davnet.structures.scene import Floats, PointCloud, Scene
 
 WALL_HEIGHT = 2.7
 MIN_VISIBLE_POINTS = 30

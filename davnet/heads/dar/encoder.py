@@ -5,12 +5,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from davnet import ops
-from davnet.boxes import rotate, split
 from davnet.config import Config
 from davnet.layers import SharedMLP, Widths
 from davnet.layers.feature_propagation import interpolation_links
 from davnet.structures import PointSet
-from davnet.task import Task
+from davnet.structures.boxes import rotate, split
+from davnet.structures.task import Task
 
 
 class ScaleAdaptiveEncoder(nn.Module):

@@ -16,7 +16,7 @@ from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig
 from davnet.heads.dar.regression import DistributionRegressionConfig, Regressed, Regression, RegressionConfig
 from davnet.heads.dar.uncertainty import Spread
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets
-from davnet.task import Task
+from davnet.structures.task import Task
 
 _CODES: dict[str, type[OffsetCode]] = {
     "residual": ResidualOffsets,

@@ -10,9 +10,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from davnet.boxes import join, rotate, split, wrap_angle
 from davnet.heads.box_code import SMALLEST_SIZE, decode_size, encode_size
 from davnet.structures import Proposals
+from davnet.structures.boxes import join, rotate, split, wrap_angle
 
 
 class OffsetCode(Protocol):

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from davnet.boxes import wrap_angle
 from davnet.heads.dar.offsets import OffsetCode
 from davnet.heads.dar.regression import Distributions
 from davnet.structures import Proposals
+from davnet.structures.boxes import wrap_angle
 
 _STEP = 0.01
 

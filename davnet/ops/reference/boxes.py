@@ -9,8 +9,8 @@ coincident edges need no special case and the result has a gradient.
 import torch
 from torch import Tensor
 
-from davnet.boxes import split
 from davnet.ops.reference.chunks import in_chunks
+from davnet.structures.boxes import split
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:

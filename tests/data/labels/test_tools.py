@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 import davnet
 from davnet import Detections, InputError, ScanFormat
 from davnet.data import read_dataset, read_detections, read_labels, write_detections, write_labels
-from tests.data.kitti.frames import CAR, write_frames
+from tests.data.layouts.kitti.frames import CAR, write_frames
 
 STANDING = [3, -2, 1, 1.5, 0.5, 2, -2.5]
 

@@ -2,9 +2,9 @@ import numpy as np
 import torch
 
 from davnet import ops
-from davnet.boxes import enlarge
 from davnet.data import simulate_rooms
 from davnet.data.simulation.furniture import FURNITURE
+from davnet.structures.boxes import enlarge
 
 
 def test_a_seed_fixes_the_rooms(rooms):

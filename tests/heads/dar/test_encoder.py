@@ -6,8 +6,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from davnet.boxes import join, rotate, split
 from davnet.heads.dar import ScaleAdaptiveEncoder
+from davnet.structures.boxes import join, rotate, split
 from tests.heads.handmade import random_boxes, random_points
 
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
-from davnet.boxes import wrap_angle
 from davnet.heads.dar import ClusterOffsets, Distributions, ProposalOffsets, Spread
 from davnet.structures import Proposals
+from davnet.structures.boxes import wrap_angle
 
 
 @pytest.mark.parametrize("code", [ClusterOffsets(), ProposalOffsets()])

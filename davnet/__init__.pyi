@@ -1,0 +1,32 @@
+from . import backbones as backbones
+from . import data as data
+from . import heads as heads
+from . import layers as layers
+from . import losses as losses
+from . import metrics as metrics
+from . import ops as ops
+from . import recipes as recipes
+from . import samplers as samplers
+from . import structures as structures
+from .data.checks import check as check
+from .errors import DavnetError as DavnetError
+from .errors import InputError as InputError
+from .errors import TrainingDivergedError as TrainingDivergedError
+from .inference.exporting import export as export
+from .inference.exporting import load_program as load_program
+from .inference.postprocessing import Postprocessing as Postprocessing
+from .metrics.evaluation import evaluate as evaluate
+from .metrics.recall import sampling_recall as sampling_recall
+from .models.detector import Detector as Detector
+from .models.detector import DetectorConfig as DetectorConfig
+from .models.detector import load as load
+from .structures.scan_format import ScanFormat as ScanFormat
+from .structures.scene import Detections as Detections
+from .structures.scene import PointCloud as PointCloud
+from .structures.scene import Scene as Scene
+from .structures.task import ObjectClass as ObjectClass
+from .structures.task import Task as Task
+from .training import train as train
+from .views import show as show
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Making training batches, in workers and reproducibly."""

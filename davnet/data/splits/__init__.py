@@ -1,0 +1,1 @@
+"""Dividing a data set into train and val, and recognising its scenes later."""

@@ -1,0 +1,1 @@
+"""What is done to a scan on its way to the network."""

@@ -1,0 +1,1 @@
+"""The detector, its config, its files, and weights from other libraries."""
