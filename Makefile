@@ -10,15 +10,16 @@ INSTALLED := $(VENV)/installed
 # pip compiles nothing, to install faster, so Python must be free to cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test lint bench gpu-wheels gpu-check
+.PHONY: demo install test lint docs bench gpu-wheels gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/davnet demo
 
 install: $(INSTALLED)
 
+# One process for each core, and one thread for each process. The tests of threaded kernels set their own counts.
 test: $(INSTALLED)
-	$(BIN)/pytest $(TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -26,6 +27,11 @@ lint: $(INSTALLED)
 	$(BIN)/clang-format --dry-run --Werror $(wildcard csrc/*.h csrc/*/* tests/emulator/*.h tests/emulator/*.cpp)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site . build/docs
+	@echo "Open build/docs/index.html"
 
 bench: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt torch-pointcloud ninja "open3d-cpu; python_version < '3.15'"
@@ -50,5 +56,5 @@ gpu-check:
 
 $(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(wildcard csrc/*.h csrc/cpu/*)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev,docs]'
 	touch $@
