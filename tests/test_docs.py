@@ -2,6 +2,7 @@
 
 import importlib
 import operator
+import os
 import re
 import runpy
 import shlex
@@ -13,7 +14,7 @@ import pytest
 import davnet
 from davnet.cli import main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(os.environ.get("DAVNET_DOCS_ROOT") or Path(__file__).parents[1])  # .ci/old-examples sets it.
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -12,9 +12,10 @@ from tests.ops.inputs import random_boxes, uniform
 
 
 def each_tensor_spoilt(backend, arguments, spoil):
+    """Except a scalar, which has no axes or sizes to spoil."""
     arguments = [backend.put(each, torch.float32) for each in arguments]
     for i, argument in enumerate(arguments):
-        if isinstance(argument, torch.Tensor):
+        if isinstance(argument, torch.Tensor) and argument.dim():
             yield [*arguments[:i], spoil(argument), *arguments[i + 1 :]]
 
 
@@ -46,6 +47,13 @@ def test_tensors_that_disagree_raise(backend, name, spoil, error, message):
     for arguments in list(each_tensor_spoilt(backend, registered_calls()[name][0], spoil))[free:]:
         with pytest.raises(error, match=message):
             getattr(torch.ops.davnet, name)(*arguments)
+
+
+@pytest.mark.parametrize("counter", [torch.tensor([3]), torch.tensor(3).int(), torch.tensor(3, device="meta")], ids=str)
+def test_a_batch_counter_of_another_shape_dtype_or_device_raises(counter):
+    arguments, _ = registered_calls()["track_statistics"]
+    with pytest.raises(TypeError, match="batches must be one int64"):
+        torch.ops.davnet.track_statistics(*arguments[:4], counter, *arguments[5:])
 
 
 @pytest.mark.parametrize("name", PUBLIC)
