@@ -17,9 +17,9 @@ from .inference.exporting import load_program as load_program
 from .inference.postprocessing import Postprocessing as Postprocessing
 from .metrics.evaluation import evaluate as evaluate
 from .metrics.recall import sampling_recall as sampling_recall
-from .models.detector import Detector as Detector
-from .models.detector import DetectorConfig as DetectorConfig
-from .models.detector import load as load
+from .models import Detector as Detector
+from .models import DetectorConfig as DetectorConfig
+from .models import load as load
 from .structures.scan_format import ScanFormat as ScanFormat
 from .structures.scene import Detections as Detections
 from .structures.scene import PointCloud as PointCloud

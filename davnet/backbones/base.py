@@ -8,7 +8,10 @@ from davnet.structures.task import Task
 
 
 class Backbone(nn.Module, ABC):
+    """From the input's points to seeds."""
+
     out_channels: int
+    """Of the seeds' features."""
     static_shapes = True
     """Whether every tensor's shape follows from the input's shape alone, as compiling needs."""
     farthest_count = 0
@@ -20,12 +23,14 @@ class Backbone(nn.Module, ABC):
 
 
 class BackboneConfig(ComponentConfig):
+    """The family of backbones. Only `build` is required."""
+
     @abstractmethod
     def build(self, channels: int, task: Task) -> Backbone:
         """A backbone for points that carry ``channels`` features besides their coordinates."""
 
     def seed_count(self, input_points: int) -> int:
-        """At most how many seeds come out. Raises `ValueError`, naming the field, if the input is too small."""
+        """How many seeds later parts can count on. Raises `ValueError`, naming the field, for too small an input."""
         return input_points
 
     def check_channels(self, channels: int) -> None:

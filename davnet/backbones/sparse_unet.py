@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Self, cast, override
+from typing import Annotated, Self, cast, override
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from davnet import ops
 from davnet.backbones.base import Backbone, BackboneConfig
+from davnet.config import METRES
 from davnet.layers import BallPooling, MultiScalePooling, PoolingConfig, SharedMLP, Widths
 from davnet.layers.sparse import (
     Engine,
@@ -20,14 +21,10 @@ from davnet.layers.sparse import (
     offsets_in_voxels,
     voxelise,
 )
+from davnet.ops.normalisation import norm_relu
 from davnet.samplers import FarthestPointSamplerConfig, Sampler, SamplerConfig
 from davnet.structures import PointSet
 from davnet.structures.task import Task
-
-
-class NormReLU(nn.BatchNorm1d):
-    def forward(self, input: Tensor) -> Tensor:
-        return ops.norm_relu_max(input[:, None], self)
 
 
 class ResidualBlocks(nn.Module):
@@ -38,14 +35,15 @@ class ResidualBlocks(nn.Module):
 
     def __init__(self, width: int, count: int) -> None:
         super().__init__()
-        self.norms = nn.ModuleList(NormReLU(width) for _ in range(2 * count + 1))
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in range(2 * count + 1))
         self.convolutions = nn.ModuleList(SubmanifoldConv(width, width) for _ in range(2 * count))
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        norms = cast(Sequence[nn.BatchNorm1d], self.norms)
         for i in range(0, len(self.convolutions), 2):
-            hidden = self.convolutions[i](self.norms[i](features), level)
-            features = features + self.convolutions[i + 1](self.norms[i + 1](hidden), level)
-        return cast(Tensor, self.norms[-1](features))
+            hidden = self.convolutions[i](norm_relu(features, norms[i]), level)
+            features = features + self.convolutions[i + 1](norm_relu(hidden, norms[i + 1]), level)
+        return norm_relu(features, norms[-1])
 
 
 class SparseUNet(Backbone):
@@ -115,7 +113,7 @@ class SparseUNet(Backbone):
 class SparseUNetConfig(BackboneConfig):
     """The defaults suit rooms, and give seeds of the number and width that VoteNet's backbone does."""
 
-    voxel_size: PositiveFloat | None = None
+    voxel_size: Annotated[PositiveFloat | None, METRES] = None
     """In metres, at level 0; it doubles with each level. If None, 0.025 times the task's scale."""
     widths: Widths = (32, 64, 96, 128, 160)
     """The channels of each level, finest first. Multiples of 16 run best on a CPU."""

@@ -6,10 +6,12 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
+import davnet
 from davnet.cli.check import check
 from davnet.cli.convert import convert
 from davnet.cli.demo import demo
@@ -31,6 +33,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"davnet {davnet.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:

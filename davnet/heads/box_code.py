@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from davnet import losses
 from davnet.structures import LossTerms
@@ -36,6 +37,16 @@ def heading_losses(logits: Tensor, residuals: Tensor, yaw: Tensor, positive: Ten
         "heading_bin": losses.classification_loss(logits, bin_index, positive),
         "heading_residual": losses.regression_loss(pick(residuals, bin_index), turn[..., None], positive),
     }
+
+
+def sigmoid_scores(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The confidence (B, P) and class probabilities of `Proposals`, for ``logits`` (B, P, classes) of a sigmoid each.
+
+    The probabilities are relative to the best class's, so that the confidence times one is that class's own score.
+    """
+    log_scores = logsigmoid(logits)
+    best = log_scores.amax(dim=-1, keepdim=True)
+    return best[..., 0].exp(), (log_scores - best).exp()
 
 
 def encode_size(sizes: Tensor, priors: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from davnet import losses
 from davnet.config import Config
 from davnet.heads.base import Head, HeadConfig
-from davnet.heads.box_code import decode_heading, heading_losses, pick
+from davnet.heads.box_code import decode_heading, heading_losses, pick, sigmoid_scores
 from davnet.layers import BallConfig, BallPooling, MultiScalePooling, OutputLayer, PoolingConfig, SharedMLP, Widths
 from davnet.samplers import Sampler
 from davnet.samplers.learned import INITIAL_LOGIT
@@ -106,12 +106,11 @@ class IASSDHead(Head[IASSDOutput]):
             turn = pick(output.heading_residuals, bin_index)[..., 0]
             yaw = boxes.wrap_angle(decode_heading(bin_index, turn, self.bins) + self._first_bin())
         sizes = priors * stretch.clamp(-_LARGEST_LOG_SIZE, _LARGEST_LOG_SIZE).exp()
-        log_scores = nn.functional.logsigmoid(output.class_logits)
+        confidence, class_probabilities = sigmoid_scores(output.class_logits)
         return Proposals(
             boxes=boxes.join(output.centres.xyz + shift * _centre_units(priors), sizes, yaw),
-            confidence=best.sigmoid(),
-            # Relative to the best class, so that the confidence times one of them is that class's own score.
-            class_probabilities=(log_scores - log_scores.amax(dim=-1, keepdim=True)).exp(),
+            confidence=confidence,
+            class_probabilities=class_probabilities,
             anchors=output.centres.xyz,
             size_priors=priors,
             features=output.centres.features,

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, override
+from typing import Annotated, Self, override
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from davnet import losses
-from davnet.config import Config
+from davnet.config import METRES, Config
 from davnet.heads.base import Head, HeadConfig
 from davnet.heads.box_code import decode_heading, decode_size, encode_size, heading_losses, pick
 from davnet.layers import OutputLayer, SetAbstraction, SetAbstractionConfig, SharedMLP, Widths
@@ -148,7 +148,7 @@ class VoteNetHeadConfig(HeadConfig):
     sample_seeds_in_eval: bool = True
     """Outside training, D-FPS chooses cluster centres by where their seeds are, not by where the votes landed."""
     weights: VoteNetLossWeights = VoteNetLossWeights()
-    reach: PositiveFloat | None = None
+    reach: Annotated[PositiveFloat | None, METRES] = None
     """How far, in metres, a box pulls its nearest proposal. Set it where boxes may hold no seed, as with a LiDAR."""
 
     @override

@@ -13,7 +13,7 @@ from davnet.inference.postprocessing import Postprocessing
 from davnet.structures.scene import Detections
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector, DetectorOutput
+    from davnet.models import Detector, DetectorOutput
 
 
 @dataclass(frozen=True)

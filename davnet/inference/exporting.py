@@ -23,7 +23,7 @@ from davnet.structures.scan_format import ScanFormat
 from davnet.structures.scene import PointCloud
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector
+    from davnet.models import Detector
 
 
 def export(detector: "Detector", path: PathLike) -> None:

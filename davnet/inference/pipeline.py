@@ -18,7 +18,7 @@ from davnet.structures.scene import Detections
 
 if TYPE_CHECKING:
     from davnet.data.transforms.preprocessing import Sample
-    from davnet.models.detector import Detector, DetectorOutput
+    from davnet.models import Detector, DetectorOutput
 
 type Observer = Callable[[Sample, DetectorOutput, Tensor], object]
 """Takes a sample, the output for the batch that holds it, and the indices of its proposals that are kept."""

@@ -22,7 +22,7 @@ from davnet.structures.scan_format import METRES, UNIT_NAMES, Axis, ScanFormat, 
 from davnet.structures.scene import Floats, PointCloud
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector
+    from davnet.models import Detector
 
 _USUAL_WIDTH = 10
 """Of a scene, in units of the task's scale."""

@@ -26,6 +26,8 @@ class Postprocessing(Config):
     """With ``nms_within_class``: boxes of two classes that overlap by more than this are still one object."""
     every_class: bool = False
     """Give a copy of each box for every class, in place of its likeliest class alone."""
+    nms_each_class: bool = False
+    """Give a copy for every class whose score exceeds ``min_confidence``, and run NMS on each class's copies."""
 
     def screen(self, boxes: Tensor, confidence: Tensor, xyz: Tensor) -> Tensor:
         """``confidence`` (P,) with 0 for the ``boxes`` (P, 7) that are too doubtful, or hold too few of ``xyz``."""
@@ -44,6 +46,8 @@ class Postprocessing(Config):
 
     def rank(self, boxes: Tensor, confidence: Tensor, class_probabilities: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The row, score and label, all (K,) and best first, of each detection among screened proposals."""
+        if self.nms_each_class:
+            return self._rank_each_class(boxes, confidence[:, None] * class_probabilities)
         likeliest, classes = class_probabilities.argmax(dim=1), class_probabilities.shape[1]
         compared, groups = self.compared(boxes), likeliest if self.nms_within_class else None
         kept = ops.nms_3d_mask(compared, confidence, self.nms_iou, groups) & (confidence > 0)
@@ -55,6 +59,11 @@ class Postprocessing(Config):
         scores, order = (confidence[:, None] * class_probabilities).flatten().sort(descending=True, stable=True)
         chosen = (kept[:, None] & wanted).flatten()[order].nonzero()[:, 0]
         return order[chosen] // classes, scores[chosen], order[chosen] % classes
+
+    def _rank_each_class(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows, labels = (scores > self.min_confidence).nonzero().unbind(1)
+        kept = ops.nms_3d(self.compared(boxes)[rows], scores[rows, labels], self.nms_iou, labels)
+        return rows[kept], scores[rows, labels][kept], labels[kept]
 
 
 VOTENET_PROTOCOL = Postprocessing(min_points=5, nms_on_hulls=True, nms_within_class=True, every_class=True)

@@ -12,7 +12,7 @@ from davnet.inference.postprocessing import Postprocessing
 from davnet.ops.cuda.graphs import Replay, Tensors, is_built_in, settings_of
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector
+    from davnet.models import Detector
 
 _EAGER_CALLS = 3
 """Making a graph takes about as long as these, and a program that predicts one scan should not pay for it."""

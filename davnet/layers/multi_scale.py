@@ -1,12 +1,13 @@
 """Pooling at one radius or at several."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from davnet.config import Config
+from davnet.config import METRES, Config
 from davnet.layers.pooling import BallPooling
 from davnet.ops.mlp import SharedMLP, Widths
 
@@ -28,7 +29,7 @@ class MultiScalePooling(nn.Module):
 
 
 class BallConfig(Config):
-    radius: PositiveFloat
+    radius: Annotated[PositiveFloat, METRES]
     """Of each neighbourhood, in metres."""
     neighbours: PositiveInt
     """The most points that a neighbourhood holds."""

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from davnet import ops
 from davnet.ops.mlp import DenseLayer, SharedMLP
+from davnet.ops.normalisation import has_hooks, is_plain
 from davnet.ops.pooling import pool_groups
 
 
@@ -32,5 +33,20 @@ class BallPooling(nn.Module):
         per_metre = (indices[..., :1, None] >= 0).to(xyz.dtype) / self.unit  # 0 for an empty ball.
         offsets = (ops.group(xyz, indices) - centres[:, :, None]) * per_metre
         layers = cast(Sequence[DenseLayer], self.mlp)
+        if not _can_be_fused(self.mlp):
+            grouped = torch.cat([offsets, ops.group(features, indices)], dim=-1)
+            return cast(Tensor, self.mlp(grouped).max(dim=2).values)
         weights, norms = [layer.linear.weight for layer in layers], [layer.norm for layer in layers]
         return pool_groups(features, indices, offsets, weights, norms)
+
+
+def _can_be_fused(mlp: SharedMLP) -> bool:
+    """The fused kernels read the layers' weights and never call them, so nothing may have been swapped or hooked."""
+    return not has_hooks(mlp) and all(
+        type(layer) is DenseLayer
+        and type(layer.linear) is nn.Linear
+        and layer.linear.bias is None
+        and is_plain(layer.norm)
+        and not (has_hooks(layer) or has_hooks(layer.linear))
+        for layer in mlp
+    )

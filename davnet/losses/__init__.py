@@ -11,8 +11,10 @@ from davnet.losses.assignment import (
 from davnet.losses.box import centre_loss, classification_loss, corner_loss, objectness_loss, regression_loss
 from davnet.losses.centroid import ContextualCentroidLoss, ContextualCentroidLossConfig
 from davnet.losses.distribution_focal import distribution_focal_loss
+from davnet.losses.focal import focal_loss
 from davnet.losses.foreground import assign_points, centreness, foreground_loss
-from davnet.losses.iou import iou_prediction_loss
+from davnet.losses.iou import distance_iou_loss, iou_prediction_loss
+from davnet.losses.nearest_points import NearestPointsAssigner, NearestPointsAssignerConfig
 from davnet.losses.vote import NearestCentreLoss, NearestCentreLossConfig, VoteLoss, VoteLossConfig
 
 __all__ = [
@@ -26,6 +28,8 @@ __all__ = [
     "InBoxAssignerConfig",
     "NearestCentreLoss",
     "NearestCentreLossConfig",
+    "NearestPointsAssigner",
+    "NearestPointsAssignerConfig",
     "VoteLoss",
     "VoteLossConfig",
     "assign_points",
@@ -33,7 +37,9 @@ __all__ = [
     "centreness",
     "classification_loss",
     "corner_loss",
+    "distance_iou_loss",
     "distribution_focal_loss",
+    "focal_loss",
     "foreground_loss",
     "iou_prediction_loss",
     "objectness_loss",

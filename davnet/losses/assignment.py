@@ -1,11 +1,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Self, override
+from typing import Annotated, Self, override
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from torch import nn
 
-from davnet.config import ComponentConfig
+from davnet.config import METRES, ComponentConfig
 from davnet.losses.foreground import assign_points, owning_boxes
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, Proposals, Targets
@@ -40,8 +40,8 @@ class DistanceAssigner(Assigner):
 class DistanceAssignerConfig(AssignerConfig):
     """Distances are in metres. The defaults are VoteNet's."""
 
-    positive_within: PositiveFloat = 0.3
-    negative_beyond: PositiveFloat = 0.6
+    positive_within: Annotated[PositiveFloat, METRES] = 0.3
+    negative_beyond: Annotated[PositiveFloat, METRES] = 0.6
 
     @override
     def build(self, task: Task) -> DistanceAssigner:
@@ -68,7 +68,7 @@ class InBoxAssigner(Assigner):
 
 
 class InBoxAssignerConfig(AssignerConfig):
-    margin: NonNegativeFloat = 0.1
+    margin: Annotated[NonNegativeFloat, METRES] = 0.1
     """In metres. The default is IA-SSD's."""
 
     @override

@@ -1,6 +1,6 @@
 """IA-SSD's contextual centroid loss."""
 
-from typing import Literal, override
+from typing import Annotated, Literal, override
 
 import torch
 from pydantic import NonNegativeFloat
@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
 from davnet import ops
+from davnet.config import METRES
 from davnet.losses.foreground import owners_of
 from davnet.losses.masks import masked_mean
 from davnet.losses.vote import VoteLoss, VoteLossConfig
@@ -63,7 +64,7 @@ class ContextualCentroidLossConfig(VoteLossConfig):
     weight: NonNegativeFloat = 10.0
     pull: NonNegativeFloat = 1.0
     """The weight of the pull towards each box's mean vote, as a share of ``weight``."""
-    margin: NonNegativeFloat | None = None
+    margin: Annotated[NonNegativeFloat | None, METRES] = None
     """How far outside a box, in metres, a seed still votes for it. If None, a tenth of the task's scale."""
     beta: NonNegativeFloat = 0.0
     """Where smooth L1 turns linear, in units of the task's scale. 0 is plain L1."""

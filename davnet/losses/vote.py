@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from typing import override
+from typing import Annotated, override
 
 import torch
 from pydantic import NonNegativeFloat
@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn.functional import smooth_l1_loss
 
 from davnet import ops
-from davnet.config import ComponentConfig
+from davnet.config import METRES, ComponentConfig
 from davnet.losses.foreground import instance_midpoints
 from davnet.losses.masks import masked_mean
 from davnet.structures import LossTerms, PointSet, Targets, Votes
@@ -56,7 +56,7 @@ class NearestCentreLossConfig(VoteLossConfig):
     weight: NonNegativeFloat = 10.0
     beta: NonNegativeFloat = 0.0
     """Where smooth L1 turns linear, in units of the task's scale. 0 is plain L1."""
-    margin: NonNegativeFloat = 0.0
+    margin: Annotated[NonNegativeFloat, METRES] = 0.0
     """How far outside a box, in metres, a seed still belongs to it."""
 
     @override

@@ -24,7 +24,7 @@ from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import Detections, Scene
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector
+    from davnet.models import Detector
 
 ANY_SCENES = "scenes trained on or not"
 

@@ -14,7 +14,7 @@ from davnet.errors import InputError
 from davnet.metrics.evaluation import scenes_for
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector
+    from davnet.models import Detector
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def sampling_recall(
         output = detector.infer(sample.points[None])
         boxes = scene.boxes[[name.casefold() in wanted for name in scene.names]] - np.pad(sample.origin, (0, 4))
         inside = ops.points_in_boxes(sample.points[:, :3].double(), torch.from_numpy(boxes))
-        samplers = ["input", *(step.sampler for step in output.sampling_steps())]
+        samplers = ["input", *(type(step.sampler).__name__ for step in output.sampling_steps())]
         kept = [inside, *(inside[step.source[0].cpu()] for step in output.sampling_steps())]
         counts.append([(len(each), int(each.any(dim=0).sum()), int(each.any(dim=1).sum())) for each in kept])
     totals = np.sum(counts, axis=0).tolist()

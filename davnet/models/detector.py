@@ -1,129 +1,127 @@
-"""The detector, which joins the components, and its builder."""
+"""The network that joins a detector's parts."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import torch
-from pydantic import field_validator, model_validator
 from torch import Tensor, nn
 
-from davnet.backbones import BackboneConfig, PointNet2Config
-from davnet.config import Config
-from davnet.data import read_points
-from davnet.data.scans import format_of, states_unit
-from davnet.data.splits.splitting import SplitRecord
-from davnet.data.transforms.preprocessing import PreprocessingConfig
-from davnet.devices import choose_device
-from davnet.files import PathLike, as_path, reading
-from davnet.heads import DARConfig, HeadConfig, Refinement, VoteNetHeadConfig, VotingConfig
+from davnet.backbones import Backbone
+from davnet.data.transforms.preprocessing import Preprocessing
+from davnet.errors import DavnetError
+from davnet.files import PathLike, as_path
+from davnet.heads import DAR, BaseHead, Refinement, Voting
 from davnet.heads.dar import Spread
-from davnet.inference.pipeline import detect
-from davnet.inference.plausibility import check_reading
 from davnet.inference.postprocessing import Postprocessing
-from davnet.inference.preparing import prepare
-from davnet.losses import AssignerConfig, DistanceAssignerConfig, NearestCentreLossConfig, VoteLossConfig
-from davnet.models.model_file import SizeLimit, read_model_file, write_model_file
+from davnet.inference.predicting import predict
+from davnet.losses import Assigner, VoteLoss
+from davnet.models.model_file import write_model_file
+from davnet.samplers import sampling_losses
 from davnet.structures import LossTerms, PointSet, Proposals, SamplingStep, Targets, Votes
-from davnet.structures.scan_format import STANDARD, Axis, ScanFormat, Unit
+from davnet.structures.scan_format import Axis, Unit
 from davnet.structures.scene import Detections, Scan
-from davnet.structures.task import Task
 
-
-class DetectorConfig(Config):
-    """Everything that defines a detector but its weights. The defaults are VoteNet; a ``refiner`` makes DAVNet."""
-
-    task: Task
-    preprocessing: PreprocessingConfig = PreprocessingConfig()
-    backbone: BackboneConfig = PointNet2Config()
-    voting: VotingConfig = VotingConfig()
-    vote_loss: VoteLossConfig = NearestCentreLossConfig()
-    head: HeadConfig = VoteNetHeadConfig()
-    assigner: AssignerConfig = DistanceAssignerConfig()
-    refiner: DARConfig | None = None
-    postprocessing: Postprocessing = Postprocessing()
-    """What `Detector.predict` uses."""
-    protocol: Postprocessing | None = None
-    """What scoring uses in its place, where a benchmark prescribes it."""
-    scan_format: ScanFormat = STANDARD
-    """That of the training files, and so the default for files and arrays to come."""
-    split: SplitRecord | None = None
-    """How training divided the data, if that had no split."""
-
-    def build(self) -> "Detector":
-        return Detector(self)
-
-    @field_validator("scan_format")
-    @classmethod
-    def _only_a_default(cls, scan_format: ScanFormat) -> ScanFormat:
-        return scan_format.as_default()
-
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        part = "backbone"
-        try:
-            self.backbone.check_channels(self.preprocessing.build(self.task).channels)
-            seeds = self.backbone.seed_count(self.preprocessing.points)
-            part = "voting"
-            votes = self.voting.kept_of(seeds, "seeds")
-            part = "head"
-            self.head.check_votes(votes)
-        except ValueError as error:
-            raise ValueError(f"{part}.{error}") from None
-        return self
+if TYPE_CHECKING:
+    from davnet.models.config import DetectorConfig
 
 
 @dataclass(frozen=True)
 class DetectorOutput:
+    """What each stage made of a batch, in training and in evaluation alike."""
+
     points: PointSet
-    votes: Votes
+    seeds: PointSet
+    votes: Votes | None
     head: Any
     """The head's own output type."""
     proposals: Proposals
-    """The first stage's."""
+    """All of the first stage's."""
+    kept: Tensor | None
+    """(B, M): the indices of those that go on, if the head limits their number."""
     refinement: Refinement | None
 
     def sampling_steps(self) -> tuple[SamplingStep, ...]:
-        """From the backbone's first to the head's, if the head passed its history on."""
-        return self.proposals.history or self.votes.seeds.history
+        """From the backbone's first to the head's."""
+        steps = list(self.seeds.history)
+        for step in (*(self.votes.seeds.history if self.votes else ()), *self.proposals.history):
+            if not any(step is known for known in steps):
+                steps.append(step)
+        return tuple(steps)
 
 
 class Detector(nn.Module):
-    """Backbone, voting, proposal head and optional refinement. It keeps its config in order to save itself."""
+    """Backbone, optional voting, head and optional refiner, with the parts that train them.
 
-    def __init__(self, config: DetectorConfig) -> None:
+    It takes finished modules. Those that `DetectorConfig.build` gives it come with that ``config``, which `predict`
+    and `save` need.
+    """
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        head: BaseHead[Any, Any],
+        assigner: Assigner,
+        *,
+        voting: Voting | None = None,
+        vote_loss: VoteLoss | None = None,
+        refiner: DAR | None = None,
+        config: "DetectorConfig | None" = None,
+    ) -> None:
         super().__init__()
-        self.config = config
-        task = config.task
-        self.preprocessing = config.preprocessing.build(task)
-        self.backbone = config.backbone.build(self.preprocessing.channels, task)
-        self.voting = config.voting.build(self.backbone.out_channels, task)
-        self.head = config.head.build(self.voting.out_channels, task)
-        channels = self.backbone.out_channels, self.head.out_channels
-        self.refiner = config.refiner.build(*channels, task) if config.refiner else None
-        self.vote_loss = config.vote_loss.build(task)
-        self.assigner = config.assigner.build(task)
+        if vote_loss is not None and voting is None:
+            raise ValueError("vote_loss needs voting")
+        # A checkpoint's optimiser state follows this order.
+        self.backbone = backbone
+        self.voting = voting
+        self.head = head
+        self.refiner = refiner
+        self.vote_loss = vote_loss
+        self.assigner = assigner
+        self._config = config
+        self._preprocessing = None if config is None else config.preprocessing.build(config.task)
+
+    @property
+    def config(self) -> "DetectorConfig":
+        """What it was built from."""
+        return _required(self._config)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """Turns a scan into the points that `forward` takes."""
+        return _required(self._preprocessing)
 
     @property
     def device(self) -> torch.device:
+        """That of its weights."""
         return next(self.parameters()).device
+
+    @property
+    def static_shapes(self) -> bool:
+        """Whether every shape in a training step follows from the batch's, as compiling and CUDA graphs need."""
+        return all(getattr(part, "static_shapes", True) for part in self.modules() if part is not self)
 
     def forward(self, points: Tensor, *, auxiliary: bool = True, farthest: Tensor | None = None) -> DetectorOutput:
         """Run on ``points`` (B, N, 3 + C). ``auxiliary=False`` skips the parts that only serve training.
 
-        ``farthest`` is as in `PointSet`.
+        ``farthest`` is as in `PointSet.from_input`.
         """
-        width = 3 + self.preprocessing.channels
-        if points.dim() != 3 or points.shape[2] != width:
-            raise ValueError(f"points must have shape (B, N, {width}), got {tuple(points.shape)}")
+        self._check_input(points)
         cloud = PointSet.from_input(points, farthest)
         seeds = self.backbone(cloud)
-        votes = self.voting(seeds)
-        head = self.head(votes)
-        proposals = self.head.decode(head)
-        refinement = None
+        if seeds.features.shape[-1] != self.backbone.out_channels:
+            raise ValueError(
+                f"{type(self.backbone).__name__}.out_channels is {self.backbone.out_channels}, but its seeds have "
+                f"features of shape {tuple(seeds.features.shape)}"
+            )
+        votes = None if self.voting is None else self.voting(seeds)
+        head = self.head(self.head.read(seeds, votes))
+        proposals, kept, refinement = self.head.decode(head), None, None
+        if self.head.most_proposals is not None:
+            best_first = proposals.confidence.detach().argsort(dim=1, descending=True, stable=True)
+            kept = best_first[:, : self.head.most_proposals]
         if self.refiner is not None and (auxiliary or not self.refiner.auxiliary):
-            refinement = self.refiner(seeds, proposals, cloud)
-        return DetectorOutput(cloud, votes, head, proposals, refinement)
+            refinement = self.refiner(seeds, proposals if kept is None else proposals.take(kept), cloud)
+        return DetectorOutput(cloud, seeds, votes, head, proposals, kept, refinement)
 
     def infer(self, points: Tensor) -> DetectorOutput:
         """As `forward` in evaluation mode, whichever mode the detector is in, and without gradients."""
@@ -133,12 +131,15 @@ class Detector(nn.Module):
         return output
 
     def loss(self, output: DetectorOutput, targets: Targets) -> LossTerms:
-        """The terms of Eq. 6 and 7. Those that two parts name alike are added."""
-        assignment = self.assigner(output.proposals, targets)
-        parts = [self.vote_loss(output.votes, output.points, targets), self.head.loss(output.head, assignment, targets)]
-        parts += [step.loss(targets) for step in output.sampling_steps()]
+        """Every part's weighted terms, whose sum training minimises. Those that two parts name alike are added."""
+        assignment, parts = self.assigner(output.proposals, targets), []
+        if self.vote_loss is not None:
+            parts.append(self.vote_loss(output.votes, output.points, targets))
+        parts.append(self.head.loss(output.head, assignment, targets))
+        parts += sampling_losses(self, output.sampling_steps(), targets)
         if self.refiner is not None and output.refinement is not None:
-            parts.append(self.refiner.loss(output.refinement, assignment, targets))
+            refined = assignment if output.kept is None else assignment.take(output.kept)
+            parts.append(self.refiner.loss(output.refinement, refined, targets))
         terms: LossTerms = {}
         for part in parts:
             for name, term in part.items():
@@ -148,7 +149,7 @@ class Detector(nn.Module):
     def decode(self, output: DetectorOutput) -> Proposals:
         """The last stage's boxes, before NMS."""
         if self.refiner is None or self.refiner.auxiliary or output.refinement is None:
-            return output.proposals
+            return output.proposals if output.kept is None else output.proposals.take(output.kept)
         return self.refiner.decode(output.refinement)
 
     def spread(self, output: DetectorOutput) -> Spread | None:
@@ -164,38 +165,43 @@ class Detector(nn.Module):
         unit: Unit | None = None,
         up: Axis | None = None,
         columns: str | int | None = None,
+        min_score: float = 0.0,
         tile: bool = True,
         postprocessing: Postprocessing | None = None,
         seed: int = 0,
     ) -> Detections:
-        """The objects in ``scan``, an array or a file, in its own frame and unit.
+        """The objects in ``scan``, an array or a file, in its own frame and unit, that score at least ``min_score``.
 
         ``unit``, ``up`` and ``columns`` are those of `ScanFormat`, and default to the training files'. A scan far wider
         than the training scenes is cut into tiles, unless ``tile`` is false. ``seed`` fixes which points are drawn.
         """
-        scan_format = format_of(scan, self.config.scan_format, unit=unit, up=up, columns=columns)
-        cloud = read_points(scan, scan_format)
-        check_reading(self, cloud, scan_format, unit_stated=bool(unit) or states_unit(scan), up_stated=bool(up))
-        (result,) = detect(self, [prepare(cloud, self.preprocessing, seed, tile)], postprocessing)
-        return scan_format.their_detections(result.found)
+        return predict(self, scan, unit, up, columns, tile, postprocessing, seed).above(min_score)
 
     def save(self, path: PathLike) -> None:
         """Write config and weights to one safetensors file, for `davnet.load`."""
         write_model_file(as_path(path), self.config, self.state_dict())
 
+    def _check_input(self, points: object) -> None:
+        if not isinstance(points, Tensor):
+            raise TypeError(
+                f"calling a detector takes a batch of drawn points as a tensor, got {type(points).__name__}; to find "
+                "the objects in a scan, write detector.predict(scan)"
+            )
+        width = 3 + self._preprocessing.channels if self._preprocessing else None
+        if points.dim() != 3 or points.shape[2] != (width or points.shape[2]):
+            raise ValueError(
+                f"points must have shape (B, N, {width or '3 + C'}), got {tuple(points.shape)}; to find the objects in "
+                "a scan, write detector.predict(scan)"
+            )
 
-def load(path: PathLike, device: str | torch.device = "cpu") -> Detector:
-    """The detector in a model file, ready to predict. Import your own components first, if it has any.
 
-    ``device`` is ``"cpu"``, ``"cuda"``, ``"cuda:N"``, or ``"auto"`` for a GPU if there is one.
-    """
-    path = as_path(path)
-    config, weights = read_model_file(path, DetectorConfig)
-    with reading(path, "the detector that its config describes"):
-        with SizeLimit(weights), torch.random.fork_rng(devices=[]):
-            detector = config.build().float()
-        detector.load_state_dict(weights)
-    return detector.to(choose_device(device)).eval()
+def _required[Value](value: Value | None) -> Value:
+    if value is None:
+        raise DavnetError(
+            "this detector was put together from modules, so it knows neither its classes nor how to draw a scan's "
+            "points; to predict and save, build it with a DetectorConfig"
+        )
+    return value
 
 
 def _in_eval_mode[Module: nn.Module](module: Module) -> Module:

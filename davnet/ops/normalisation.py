@@ -18,12 +18,21 @@ from davnet.ops.reference import normalisation as reference
 def norm_relu_max(values: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """``relu(norm(values))`` for channels-last ``values`` (M, K, C), then the maximum over K, as (M, C).
 
-    While ``norm`` is training, it uses the statistics of all M * K rows and updates its running ones.
+    While ``norm`` is training, it uses the statistics of all M * K rows and updates its running ones. Any other
+    kind of norm, such as `SyncBatchNorm`, or one with hooks, is simply called.
     """
+    if not is_plain(norm):
+        check_shapes(values=(values, "M N C"))
+        return cast(Tensor, norm(values.flatten(0, 1)).relu().view_as(values).max(dim=1).values)
     _check_layer(values, norm=_running_statistics(norm)[0])
     rows = values.detach().flatten(0, 1)
     mean, root, precision = norm_statistics(norm, _moments(rows) if norm.training else None, len(rows))
     return _norm_relu_max(values, mean, norm.weight * root, norm.bias, precision)[0]
+
+
+def norm_relu(rows: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+    """``relu(norm(rows))`` for ``rows`` (R, C), in one pass."""
+    return norm_relu_max(rows[:, None], norm)
 
 
 def norm_statistics(norm: nn.BatchNorm1d, batch: Sequence[Tensor] | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,9 +53,21 @@ def norm_statistics(norm: nn.BatchNorm1d, batch: Sequence[Tensor] | None, rows: 
 
 
 def _running_statistics(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
-    if norm.running_mean is None or norm.running_var is None or norm.momentum is None or not norm.affine:
-        raise ValueError("norm must be affine, with running statistics and a momentum")
-    return norm.running_mean, norm.running_var
+    return cast(Tensor, norm.running_mean), cast(Tensor, norm.running_var)
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether anything is waiting for ``module`` itself to be called."""
+    return bool(
+        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    )
+
+
+def is_plain(norm: nn.Module) -> bool:
+    """Whether the fused kernels can do all that calling ``norm`` would."""
+    if type(norm) is not nn.BatchNorm1d or has_hooks(norm):
+        return False
+    return norm.affine and norm.track_running_stats and norm.momentum is not None
 
 
 def _statistics_dtype(values: Tensor) -> torch.dtype:

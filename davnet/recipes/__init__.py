@@ -12,6 +12,7 @@ from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_sca
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, OneCycle, Schedule, StepDecay
 from davnet.recipes.sparse import davnet_sparse_scannet, davnet_sparse_sunrgbd
+from davnet.recipes.tr3d import narrow_tr3d, tr3d_scannet, tr3d_sunrgbd
 
 __all__ = [
     "CosineCycle",
@@ -32,6 +33,9 @@ __all__ = [
     "get",
     "iassd_kitti",
     "names",
+    "narrow_tr3d",
+    "tr3d_scannet",
+    "tr3d_sunrgbd",
     "votenet_scannet",
     "votenet_sunrgbd",
 ]
@@ -46,6 +50,8 @@ _FIXED: dict[str, Callable[[], Recipe]] = {
     "davnet-sparse-sunrgbd": davnet_sparse_sunrgbd,
     "davnet-sunrgbd": davnet_sunrgbd,
     "iassd-kitti": iassd_kitti,
+    "tr3d-scannet": tr3d_scannet,
+    "tr3d-sunrgbd": tr3d_sunrgbd,
     "votenet-scannet": votenet_scannet,
     "votenet-sunrgbd": votenet_sunrgbd,
 }

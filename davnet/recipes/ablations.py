@@ -2,7 +2,7 @@
 
 from davnet.errors import InputError
 from davnet.heads import DirectRegressionConfig, DistributionRegressionConfig
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 
 
 def ablations(davnet: DetectorConfig) -> dict[str, DetectorConfig]:

@@ -10,7 +10,7 @@ from davnet.backbones import BackboneConfig, SparseUNetConfig
 from davnet.data import Augmentation, DataSource, Pasting, PreprocessingConfig, as_scenes, derive_task
 from davnet.data.statistics import Survey, survey_scans
 from davnet.layers import PoolingConfig
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes.crowding import most_boxes, with_room
 from davnet.recipes.overlaps import keeping_labels
 from davnet.recipes.plus import FULL_WIDTH, SCHEDULE, plus_model

@@ -6,7 +6,7 @@ from typing import Any
 
 from davnet.backbones import PointNet2Config, SparseUNetConfig
 from davnet.data.transforms.cropping import in_square
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.structures.scene import Scene
 
 _PROPOSALS_A_BOX, _VOTERS_A_PROPOSAL, _SEEDS_A_VOTER, _POINTS_A_SEED = 2, 4, 2, 4
@@ -28,7 +28,7 @@ def most_boxes(scenes: Sequence[Scene], crop: float | None = None) -> int:
 
 def proposal_count(model: DetectorConfig) -> int:
     """The most objects that ``model`` can find in one pass."""
-    return model.head.proposal_count(model.voting.count or _seed_count(model))
+    return model.head.proposal_count((model.voting and model.voting.count) or _seed_count(model))
 
 
 def with_room(model: DetectorConfig, boxes: int, on_objects: float) -> DetectorConfig:
@@ -60,7 +60,7 @@ def _with_seeds(model: DetectorConfig, seeds: int) -> DetectorConfig:
 
 
 def _with_voters(model: DetectorConfig, voters: int) -> DetectorConfig:
-    if model.voting.count is None or model.voting.count >= voters:
+    if model.voting is None or model.voting.count is None or model.voting.count >= voters:
         return model
     return model.replace({"voting.count": min(_rounded_up(voters), _seed_count(model))})
 

@@ -9,7 +9,7 @@ from davnet.heads import DARConfig, DARLossConfig, DistributionRegressionConfig,
 from davnet.inference.postprocessing import Postprocessing
 from davnet.layers import BallConfig, SetAbstractionConfig, Widths
 from davnet.losses import ContextualCentroidLossConfig, InBoxAssignerConfig
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, Schedule
 from davnet.samplers import CentroidAwareSamplerConfig

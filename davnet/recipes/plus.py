@@ -19,7 +19,7 @@ from davnet.heads import (
 )
 from davnet.layers import SetAbstractionConfig
 from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes.lidar import davnet_kitti
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd
 from davnet.recipes.recipe import Recipe
@@ -63,6 +63,7 @@ def _with_every_seed_voting(recipe: Recipe) -> Recipe:
     So the sampler picks the centres of clusters instead, spread over all the votes that may be for an object.
     """
     voting = recipe.model.voting
+    assert voting is not None
     return recipe.replace(
         {
             "model.voting": voting.replace(count=None, sampler=FarthestPointSamplerConfig()),

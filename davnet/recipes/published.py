@@ -6,7 +6,7 @@ from davnet.data import Augmentation, PreprocessingConfig
 from davnet.data.layouts import scannet, sunrgbd
 from davnet.heads import DARConfig, DistributionRegressionConfig
 from davnet.inference.postprocessing import VOTENET_PROTOCOL
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule, StepDecay
 

@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt, model_validator
 from davnet.config import Config
 from davnet.data import Augmentation
 from davnet.files import PathLike, as_path, reading
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes.schedule import Schedule
 from davnet.structures.names import class_name
 

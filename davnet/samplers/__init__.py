@@ -1,10 +1,12 @@
 """Samplers choose which points a stage keeps."""
 
-from davnet.samplers.base import Sampler, SamplerConfig, Selection
+from davnet.samplers.base import Sampler, SamplerConfig
 from davnet.samplers.farthest import FarthestPointSampler, FarthestPointSamplerConfig
 from davnet.samplers.features import FeatureSampler, FeatureSamplerConfig, FusionSampler, FusionSamplerConfig
 from davnet.samplers.learned import CentroidAwareSamplerConfig, ClassAwareSamplerConfig, LearnedSampler
+from davnet.samplers.losses import sampling_losses
 from davnet.samplers.random import RandomSampler, RandomSamplerConfig
+from davnet.structures import Selection
 
 __all__ = [
     "CentroidAwareSamplerConfig",
@@ -21,4 +23,5 @@ __all__ = [
     "Sampler",
     "SamplerConfig",
     "Selection",
+    "sampling_losses",
 ]

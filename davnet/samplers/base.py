@@ -1,26 +1,18 @@
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import partial
 
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from davnet import ops
 from davnet.config import ComponentConfig
-from davnet.structures import LossTerms, PointSet, SamplingStep, Targets
+from davnet.structures import LossTerms, PointSet, SamplingStep, Selection, Targets
 from davnet.structures.task import Task
-
-
-@dataclass(frozen=True)
-class Selection:
-    indices: Tensor
-    """(B, count): the kept points."""
-    farthest_first: bool = False
-    """Whether they are in the order that farthest point sampling would pick them."""
-    logits: Tensor | None = None
-    """(B, N, ...): a learned sampler's scores of all the points, for its loss."""
+from davnet.structures.tensors import FarthestPicks
 
 
 class Sampler(nn.Module, ABC):
+    """Chooses which points go on. Other parts call `keep`."""
+
     @abstractmethod
     def forward(self, points: PointSet, count: int) -> Selection:
         """Choose ``count`` of the ``points`` in each scene."""
@@ -33,17 +25,24 @@ class Sampler(nn.Module, ABC):
         """The chosen points, with this step in their history. ``choose_from`` is another view of the same points."""
         seen = choose_from or points
         selection = self(seen, count)
-        source = points.source.gather(1, selection.indices)
+        rows = selection.indices
+        xyz, source, farthest = ops.group(points.xyz, rows), points.source.gather(1, rows), None
+        if selection.farthest_first and choose_from is None:  # Sampling these again would only retrace them.
+            farthest = FarthestPicks(xyz, torch.arange(rows.shape[1], device=rows.device).expand_as(rows))
         return PointSet(
-            xyz=ops.group(points.xyz, selection.indices),
-            features=ops.group(points.features, selection.indices),
+            xyz=xyz,
+            features=ops.group(points.features, rows),
             source=source,
-            farthest_first=selection.farthest_first and choose_from is None,
-            history=(*points.history, SamplingStep(type(self).__name__, source, partial(self.loss, seen, selection))),
+            history=(*points.history, SamplingStep(self, seen, selection, source)),
+            real=None if points.real is None else points.real.gather(1, rows),
+            levels=None if points.levels is None else points.levels.gather(1, rows),
+            farthest=farthest,
         )
 
 
 class SamplerConfig(ComponentConfig):
+    """The family of samplers."""
+
     @abstractmethod
     def build(self, channels: int, task: Task) -> Sampler:
         """A sampler for points that carry ``channels`` features."""

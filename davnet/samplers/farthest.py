@@ -1,10 +1,8 @@
 from typing import override
 
-import torch
-
 from davnet import ops
-from davnet.samplers.base import Sampler, SamplerConfig, Selection
-from davnet.structures import PointSet
+from davnet.samplers.base import Sampler, SamplerConfig
+from davnet.structures import PointSet, Selection
 from davnet.structures.task import Task
 
 
@@ -13,12 +11,9 @@ class FarthestPointSampler(Sampler):
 
     @override
     def forward(self, points: PointSet, count: int) -> Selection:
-        scenes, available, _ = points.xyz.shape
-        if points.farthest_first and count <= available:
-            # Sampling such a set again would only retrace it.
-            indices = torch.arange(count, device=points.xyz.device).expand(scenes, count)
-        elif points.farthest is not None and count <= points.farthest.shape[1]:
-            indices = points.farthest[:, :count]
+        known = points.farthest
+        if known is not None and known.xyz is points.xyz and count <= known.indices.shape[1]:
+            indices = known.indices[:, :count]
         else:
             indices = ops.farthest_point_sample(points.xyz.detach(), count)
         return Selection(indices, farthest_first=True)

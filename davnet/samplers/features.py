@@ -6,9 +6,9 @@ import torch
 from pydantic import Field, NonNegativeFloat
 
 from davnet import ops
-from davnet.samplers.base import Sampler, SamplerConfig, Selection
+from davnet.samplers.base import Sampler, SamplerConfig
 from davnet.samplers.farthest import FarthestPointSampler
-from davnet.structures import PointSet
+from davnet.structures import PointSet, Selection
 from davnet.structures.task import Task
 
 

@@ -1,17 +1,18 @@
 """IA-SSD's samplers, which learn to keep the points on objects."""
 
 from collections.abc import Sequence
-from typing import override
+from typing import Annotated, override
 
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from davnet import ops
+from davnet.config import METRES
 from davnet.losses.foreground import CentrenessUse, assign_owners, foreground_loss, owners_of
 from davnet.ops.mlp import OutputLayer, SharedMLP, Widths
-from davnet.samplers.base import Sampler, SamplerConfig, Selection
-from davnet.structures import LossTerms, PointSet, Targets
+from davnet.samplers.base import Sampler, SamplerConfig
+from davnet.structures import LossTerms, PointSet, Selection, Targets
 from davnet.structures.task import Task
 
 INITIAL_LOGIT = -2.0
@@ -65,7 +66,7 @@ class ClassAwareSamplerConfig(SamplerConfig):
     """Prefers points on objects."""
 
     widths: Widths = (64,)
-    margin: NonNegativeFloat = 0.0
+    margin: Annotated[NonNegativeFloat, METRES] = 0.0
     """How far outside a box, in metres, a point still counts as on the object."""
     weight: NonNegativeFloat = 1.0
     spread: bool = False

@@ -1,7 +1,7 @@
 from typing import override
 
-from davnet.samplers.base import Sampler, SamplerConfig, Selection
-from davnet.structures import PointSet
+from davnet.samplers.base import Sampler, SamplerConfig
+from davnet.structures import PointSet, Selection
 from davnet.structures.task import Task
 
 

@@ -4,53 +4,82 @@ B counts scenes, N points, C channels, P proposals and K labelled boxes. Lengths
 the network's input, and boxes are ``(x, y, z, dx, dy, dz, yaw)``.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from davnet.samplers import Sampler
 
 type LossTerms = dict[str, Tensor]
 """Weighted scalar losses by name. Training minimises their sum."""
 
 
 @dataclass(frozen=True)
-class SamplingStep:
-    """What one sampler did."""
+class Selection:
+    """What a sampler chose."""
 
-    sampler: str
-    """Its class's name."""
+    indices: Tensor
+    """(B, count): the kept points."""
+    farthest_first: bool = False
+    """Whether they are in the order that farthest point sampling would pick them."""
+    logits: Tensor | None = None
+    """(B, N, ...): a learned sampler's scores of all the points, for its loss."""
+
+
+@dataclass(frozen=True)
+class SamplingStep:
+    """One call of a sampler, from which the detector gets that sampler's loss."""
+
+    sampler: "Sampler"
+    points: "PointSet"
+    """What it chose from."""
+    selection: Selection
     source: Tensor
     """(B, count): the kept points' indices in the network's input."""
-    loss: Callable[["Targets"], LossTerms]
-    """The sampler's own terms, if it learns."""
+
+
+@dataclass(frozen=True)
+class FarthestPicks:
+    """What farthest point sampling would pick. It holds for this very ``xyz``, and is ignored for any other."""
+
+    xyz: Tensor
+    indices: Tensor
+    """(B, count)"""
 
 
 @dataclass(frozen=True)
 class PointSet:
+    """Points with features: a network's input, a backbone's seeds, or any stage between."""
+
     xyz: Tensor
     """(B, N, 3)"""
     features: Tensor
     """(B, N, C)"""
     source: Tensor
-    """(B, N): each point's index in the network's input."""
-    farthest_first: bool = False
-    """Whether the points are in the order that farthest point sampling would pick them."""
+    """(B, N): each point's index in the network's input; for a voxel, that of a point near it."""
     history: tuple[SamplingStep, ...] = ()
     """The sampling that led here. Carry it along, as `dataclasses.replace` does: it holds the samplers' losses."""
-    farthest: Tensor | None = None
-    """(B, count): what farthest point sampling picks from ``xyz``, if that was worked out ahead."""
+    real: Tensor | None = None
+    """(B, N): false for padding, where scenes have unequal numbers. Padding repeats real points, so it is harmless."""
+    levels: Tensor | None = None
+    """(B, N): for a backbone with several resolutions, each point's, from 0 for the finest."""
+    farthest: FarthestPicks | None = None
 
     @classmethod
     def from_input(cls, points: Tensor, farthest: Tensor | None = None) -> Self:
-        """From (B, N, 3 + C): coordinates, then features."""
+        """From (B, N, 3 + C): coordinates, then features. ``farthest`` (B, count) spares sampling them again."""
+        xyz = points[..., :3].contiguous()
         source = torch.arange(points.shape[1], device=points.device).expand(points.shape[:2])
-        return cls(points[..., :3].contiguous(), points[..., 3:], source, farthest=farthest)
+        return cls(xyz, points[..., 3:], source, farthest=None if farthest is None else FarthestPicks(xyz, farthest))
 
 
 @dataclass(frozen=True)
 class Votes:
+    """Seeds that have moved towards the centres of their objects."""
+
     seeds: PointSet
     """The N points that vote."""
     xyz: Tensor
@@ -61,7 +90,8 @@ class Votes:
     """All of the backbone's seeds, if only some of them vote."""
 
     def as_points(self) -> PointSet:
-        return PointSet(self.xyz, self.features, self.seeds.source, history=self.seeds.history)
+        """The seeds, at their votes and with their votes' features."""
+        return replace(self.seeds, xyz=self.xyz, features=self.features)
 
 
 @dataclass(frozen=True)
@@ -71,17 +101,23 @@ class Proposals:
     boxes: Tensor
     """(B, P, 7)"""
     confidence: Tensor
-    """(B, P): objectness, times predicted IoU where there is one."""
+    """(B, P): objectness, times predicted IoU where there is one. It is 0 for padding."""
     class_probabilities: Tensor
-    """(B, P, classes)"""
+    """(B, P, classes): times the confidence, each class's score."""
     anchors: Tensor
-    """(B, P, 3): the centre of the vote cluster that each came from."""
+    """(B, P, 3): the point that each was predicted from, such as the centre of a cluster of votes."""
     size_priors: Tensor
     """(B, P, 3): the predicted size template."""
     features: Tensor
     """(B, P, C)"""
     history: tuple[SamplingStep, ...] = ()
-    """As in `PointSet`."""
+    """As in `PointSet`, like the next two."""
+    real: Tensor | None = None
+    levels: Tensor | None = None
+
+    def take(self, indices: Tensor) -> Self:
+        """Those at ``indices`` (B, M)."""
+        return _taken(self, indices)
 
 
 @dataclass(frozen=True)
@@ -99,6 +135,13 @@ class Targets:
     def real(self) -> Tensor:
         """(B, K): false in padding."""
         return self.labels >= 0
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Self:
+        """On another device. Lightning moves a batch by calling this."""
+        moved: dict[str, Any] = {
+            name: each.to(device, non_blocking=non_blocking) for name, each in vars(self).items() if each is not None
+        }
+        return replace(self, **moved)
 
 
 @dataclass(frozen=True)
@@ -119,3 +162,15 @@ class Assignment:
         """``indices`` (B, P) name a box of ``targets`` for each proposal, which may be padding unless positive."""
         boxes = targets.boxes.gather(1, indices[..., None].expand(-1, -1, 7))
         return cls(boxes, targets.labels.gather(1, indices).clamp(min=0), positive, negative)
+
+    def take(self, indices: Tensor) -> Self:
+        """That of the proposals at ``indices`` (B, M)."""
+        return _taken(self, indices)
+
+
+def _taken[Rows: Proposals | Assignment](rows: Rows, indices: Tensor) -> Rows:
+    scenes = torch.arange(len(indices), device=indices.device)[:, None]
+    taken: dict[str, Any] = {
+        name: each[scenes, indices] for name, each in vars(rows).items() if isinstance(each, Tensor)
+    }
+    return replace(rows, **taken)

@@ -5,7 +5,7 @@ import torch
 from davnet import ops
 from davnet.data.loading.batches import Batch
 from davnet.data.transforms.augmentation import Transform
-from davnet.models.detector import Detector
+from davnet.models import Detector
 from davnet.ops.cuda.graphs import Replay, Tensors
 from davnet.structures import Targets
 

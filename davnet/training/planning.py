@@ -9,7 +9,7 @@ from davnet.backbones import SparseUNetConfig
 from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans, typical_side
 from davnet.data.transforms.preprocessing import MEASURED
 from davnet.errors import InputError
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
 from davnet.recipes.automatic import able_to_find, weight_decay_for

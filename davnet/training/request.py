@@ -8,7 +8,7 @@ from typing import Any
 from davnet.data import DataSource
 from davnet.data.formatted import laid_over
 from davnet.errors import InputError
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.recipes import Recipe
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.training.checkpoint import Checkpoint

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from davnet.config import Config
 from davnet.data.loading.batches import Batch
 from davnet.devices import has_fast_bfloat16
-from davnet.models.detector import Detector
+from davnet.models import Detector
 from davnet.ops.cuda.graphs import Replay, Tensors, is_built_in, refusing_to_wait
 from davnet.recipes import Schedule
 from davnet.structures import LossTerms

@@ -15,7 +15,7 @@ from davnet.data.loading.seeding import seed_globals
 from davnet.devices import choose_device
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, refuse_to_replace
-from davnet.models.detector import Detector
+from davnet.models import Detector
 from davnet.recipes import Recipe
 from davnet.structures.scan_format import ScanFormat
 from davnet.training import clock

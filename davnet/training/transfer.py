@@ -8,7 +8,7 @@ from torch import Tensor
 
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path
-from davnet.models.detector import Detector, DetectorConfig, load
+from davnet.models import Detector, DetectorConfig, load
 from davnet.models.model_file import check_finite
 from davnet.structures.task import ObjectClass
 from davnet.training.checkpoint import Checkpoint

@@ -16,7 +16,7 @@ from davnet.errors import InputError
 from davnet.files import PathLike, as_path, atomic_write, printable, refuse_to_replace
 from davnet.inference.plausibility import check_reading
 from davnet.metrics.saved_results import read_results
-from davnet.models.detector import Detector
+from davnet.models import Detector
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import Detections, Scan, Scene
 from davnet.views.content import Content, gather

@@ -10,7 +10,7 @@ from davnet.data import read_points
 from davnet.data.transforms.preprocessing import ORIGIN_STEP, Sample
 from davnet.inference.pipeline import detect
 from davnet.inference.preparing import prepare
-from davnet.models.detector import Detector, DetectorOutput
+from davnet.models import Detector, DetectorOutput
 from davnet.structures.boxes import corners, rotate, split
 from davnet.structures.scene import Detections, Floats, Integers, PointCloud, Scene
 
@@ -98,14 +98,15 @@ def _with_workings(content: Content, detector: Detector, cloud: PointCloud) -> C
     def observe(sample: Sample, output: DetectorOutput, rows: Tensor) -> _Workings:
         spread, kept = detector.spread(output), {}
         for number, step in enumerate(output.sampling_steps(), start=1):
-            name = f"{number}. {step.sampler.removesuffix('Sampler')}, {step.source.shape[1]:,} points"
+            name = f"{number}. {type(step.sampler).__name__.removesuffix('Sampler')}, {step.source.shape[1]:,} points"
             kept[name] = sample.points[step.source[0].cpu(), :3].numpy() + sample.origin
-        votes = torch.stack([output.votes.seeds.xyz[0], output.votes.xyz[0]], dim=1).cpu().numpy() + sample.origin
-        curves = None
+        votes = curves = None
+        if output.votes and not sample.empty:
+            votes = torch.stack([output.votes.seeds.xyz[0], output.votes.xyz[0]], dim=1).cpu().numpy() + sample.origin
         if spread:
             tables = (each[0, rows].cpu().numpy() for each in (spread.deviations, spread.probabilities))
             curves = Curves(spread.names, *tables)
-        return _Workings(None if sample.empty else votes, kept, curves)
+        return _Workings(votes, {} if sample.empty else kept, curves)
 
     (result,) = detect(detector, [prepare(cloud, detector.preprocessing)], observe=observe)
 
@@ -118,8 +119,7 @@ def _with_workings(content: Content, detector: Detector, cloud: PointCloud) -> C
         tables = np.concatenate([[each.deviations, each.probabilities] for each in curves], axis=1)
         content = replace(content, curves=Curves(curves[0].names, *tables[:, result.rows.numpy()]))
     if votes := [each.votes for each in result.observed if each.votes is not None]:
-        filled = [each.kept for each in result.observed if each.votes is not None]
-        names = dict.fromkeys(name for kept in filled for name in kept)
-        kept = {name: thinned([each[name] for each in filled if name in each]) for name in names}
-        content = replace(content, votes=thinned(votes), kept=kept)
-    return content
+        content = replace(content, votes=thinned(votes))
+    stages = [each.kept for each in result.observed]
+    names = dict.fromkeys(name for kept in stages for name in kept)
+    return replace(content, kept={name: thinned([each[name] for each in stages if name in each]) for name in names})

@@ -1,3 +1,4 @@
+import importlib.metadata
 import subprocess
 import sys
 
@@ -18,3 +19,7 @@ def test_help_lists_the_commands_without_importing_torch():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_help(davnet_command, name):
     assert f"Usage: davnet {name}" in davnet_command(name, "--help")
+
+
+def test_version(davnet_command):
+    assert davnet_command("--version").strip() == f"davnet {importlib.metadata.version('davnet')}"

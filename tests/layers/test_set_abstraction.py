@@ -27,8 +27,8 @@ def test_kept_points_remember_their_place_in_the_input_through_any_sampler():
 
 def test_only_farthest_point_sampling_marks_its_points_as_ordered():
     ordered = stage(FarthestPointSampler(), 20)(random_points())
-    assert ordered.farthest_first
-    assert not stage(LastPoints(), 5)(ordered).farthest_first
+    assert ordered.farthest
+    assert not stage(LastPoints(), 5)(ordered).farthest
 
 
 def test_points_chosen_by_other_positions_keep_their_own_and_are_not_ordered():
@@ -37,4 +37,4 @@ def test_points_chosen_by_other_positions_keep_their_own_and_are_not_ordered():
     kept = stage(FarthestPointSampler(), 10)(points, choose_from=elsewhere)
     chosen = ops.farthest_point_sample(elsewhere.xyz, 10)
     assert torch.equal(kept.xyz, points.xyz[torch.arange(2)[:, None], chosen])
-    assert not kept.farthest_first
+    assert not kept.farthest

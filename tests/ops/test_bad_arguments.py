@@ -107,12 +107,6 @@ def test_an_index_past_the_last_point_raises_or_gives_nan(backend, index):
         backend.run(torch.ops.davnet.scatter_rows, uniform(2), indices, None, 5)
 
 
-@pytest.mark.parametrize("setting", [{"affine": False}, {"track_running_stats": False}, {"momentum": None}], ids=str)
-def test_a_norm_that_cannot_be_fused_raises(backend, setting):
-    with pytest.raises(ValueError, match="norm must"):
-        backend.run(ops.norm_relu_max, uniform(5), nn.BatchNorm1d(3, **setting).to(backend.device))
-
-
 @pytest.mark.parametrize("shape", [(0, 2, 3), (2, 0, 3)])
 def test_training_a_norm_on_no_rows_raises(backend, shape):
     norm = nn.BatchNorm1d(3).to(backend.device)

@@ -112,3 +112,10 @@ def test_refused_values_leave_the_statistics_alone(backend, values):
     with pytest.raises(TypeError, match="must be"):
         ops.norm_relu_max(values.to(backend.device), norm)
     torch.testing.assert_close(norm.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("setting", [{"affine": False}, {"track_running_stats": False}, {"momentum": None}], ids=str)
+def test_a_norm_that_cannot_be_fused_is_called(setting):
+    values = torch.randn(6, 4, 3)
+    expected = nn.BatchNorm1d(3, **setting)(values.mT).relu().amax(dim=2)
+    torch.testing.assert_close(ops.norm_relu_max(values, nn.BatchNorm1d(3, **setting)), expected)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 import torch
 
@@ -20,13 +18,13 @@ def test_each_pick_is_the_point_farthest_in_space_from_earlier_picks():
 @pytest.mark.parametrize("on_a_lattice", [False, True], ids=["distinct distances", "ties"])
 def test_the_prefix_of_an_ordered_set_is_what_sampling_it_again_gives(on_a_lattice):
     xyz = torch.randint(8, (2, 400, 3)).float() if on_a_lattice else torch.rand(2, 400, 3)
-    ordered = PointSet.from_input(ops.group(xyz, ops.farthest_point_sample(xyz, 100)))
-    sampler = FarthestPointSampler()
-    assert torch.equal(sampler(replace(ordered, farthest_first=True), 40).indices, sampler(ordered, 40).indices)
+    ordered = FarthestPointSampler().keep(PointSet.from_input(xyz), 100)
+    assert ordered.farthest is not None
+    assert torch.equal(FarthestPointSampler()(ordered, 40).indices, ops.farthest_point_sample(ordered.xyz, 40))
 
 
-@pytest.mark.parametrize("farthest_first", [False, True])
-def test_asking_for_more_points_than_there_are_fails(farthest_first):
-    points = replace(PointSet.from_input(torch.rand(1, 5, 3)), farthest_first=farthest_first)
+@pytest.mark.parametrize("known", [None, torch.arange(5)[None]])
+def test_asking_for_more_points_than_there_are_fails(known):
+    points = PointSet.from_input(torch.rand(1, 5, 3), known)
     with pytest.raises(ValueError, match="number of points"):
         FarthestPointSampler()(points, 6)

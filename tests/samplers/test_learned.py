@@ -2,7 +2,7 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from davnet.samplers import CentroidAwareSamplerConfig, ClassAwareSamplerConfig, Selection
+from davnet.samplers import CentroidAwareSamplerConfig, ClassAwareSamplerConfig, Selection, sampling_losses
 from davnet.structures import PointSet
 from tests.heads.handmade import cubes, targets_of
 from tests.tiny import TASK, tiny_model
@@ -17,7 +17,7 @@ def offsets_of_kept_points(config):
     for _ in range(80):
         optimiser.zero_grad()
         kept = sampler.keep(points, 20)
-        kept.history[-1].loss(targets)["sampling"].backward()
+        sampling_losses(sampler, kept.history, targets)[-1]["sampling"].backward()
         optimiser.step()
     return kept.xyz.abs().amax(dim=-1)
 

@@ -25,7 +25,7 @@ RECIPES = {
     **{
         name: lambda name=name: davnet.recipes.get(name)
         for name in davnet.recipes.names()
-        if name != "auto" and "sparse" not in name
+        if name != "auto" and "sparse" not in name and "tr3d" not in name
     },
 }
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from davnet.layers.sparse.engine import Engine
 from davnet.layers.sparse.grid import VoxelGrid
 from davnet.layers.sparse.spconv_engine import SpconvEngine, spconv_has_cuda
+from davnet.ops.sparse import convolve
 
 
 def engine_for(grid: VoxelGrid, dtype: torch.dtype = torch.float32) -> Engine:
@@ -28,10 +29,10 @@ class SparseConv(nn.Module):
         weight = torch.randn(out_channels, *[self.kernel_size] * 3, in_channels)  # As in spconv.
         self.weight = nn.Parameter(weight / math.sqrt(self.usual_inputs * in_channels))
 
-    def _run(self, convolve: Callable[[Tensor, Tensor], Tensor], features: Tensor) -> Tensor:
+    def _run(self, operation: Callable[[Tensor, Tensor], Tensor], features: Tensor) -> Tensor:
         # Neither engine has bfloat16 kernels, and spconv would turn to float16, which needs loss scaling.
         with torch.autocast(features.device.type, enabled=False):
-            return convolve(features.to(self.weight.dtype), self.weight)
+            return operation(features.to(self.weight.dtype), self.weight)
 
 
 class SubmanifoldConv(SparseConv):
@@ -59,3 +60,13 @@ class InverseConv(SparseConv):
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
         return self._run(level.inverse, features)
+
+
+class ResamplingConv(SparseConv):
+    """3x3x3 with stride 2, or its transpose, without bias. It always runs on our own engine."""
+
+    kernel_size, usual_inputs = 3, 7
+
+    def forward(self, features: Tensor, reads: Tensor, read_by: Tensor) -> Tensor:
+        """Down, the tables are a `Links`' ``to_fine`` and ``to_coarse``. Up, they swap."""
+        return self._run(lambda rows, weight: convolve(rows, weight, reads, read_by), features)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from davnet.layers.sparse.grid import VoxelGrid, key_steps
+from davnet.layers.sparse.resampling import Links
 from davnet.ops.sparse import convolve, voxel_neighbours
 
 
@@ -35,6 +36,16 @@ class Engine:
         """From the coarser grid to this one."""
         children, parents = self._family
         return convolve(features, weight, parents, children)
+
+    @property
+    def children(self) -> Tensor:
+        """(8, M), int32: the rows in this grid of each coarser voxel's children, or -1."""
+        return self._family[0]
+
+    @cached_property
+    def links(self) -> Links:
+        """To the coarser grid, for a `ResamplingConv`."""
+        return Links.downward(self.grid, self.coarser._neighbours)
 
     @cached_property
     def _neighbours(self) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from davnet.ops import cuda, dispatch
+from davnet.ops.normalisation import has_hooks
 
 type Tensors = dict[str, Tensor]
 
@@ -25,8 +26,8 @@ def is_built_in(network: nn.Module) -> bool:
     return all(
         type(module).__module__.startswith(("davnet.", "torch.nn.modules."))
         and "forward" not in vars(module)
-        and not (module._forward_hooks or module._forward_pre_hooks)
-        and not (module._backward_hooks or module._backward_pre_hooks)
+        and not has_hooks(module)
+        and not isinstance(module, nn.SyncBatchNorm)
         and not any(each._backward_hooks for each in module._parameters.values() if each is not None)
         for module in network.modules()
     )

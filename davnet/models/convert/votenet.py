@@ -1,7 +1,6 @@
 """Weights from the VoteNet checkpoints of its authors and of mmdetection3d."""
 
 import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,9 @@ from davnet.backbones import PointNet2Config
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, reading
 from davnet.heads import VoteNetHead, VoteNetHeadConfig
-from davnet.models.detector import Detector, DetectorConfig
+from davnet.models.config import DetectorConfig
+from davnet.models.convert.checkpoints import load_checkpoint, with_weights, without_kernel_axes
+from davnet.models.detector import Detector
 
 # A pattern for each official name, and ours. The official stages and convolutions count from 1.
 _RENAMES = (
@@ -49,11 +50,11 @@ def convert_votenet(checkpoint: PathLike, config: DetectorConfig, clockwise: boo
     if not isinstance(detector.head, VoteNetHead):
         raise InputError("a VoteNet checkpoint needs a recipe with VoteNet's head")
     with reading(path, "a VoteNet checkpoint"):
-        saved = _load(path)
+        saved = load_checkpoint(path)
         stored = saved.get("model_state_dict", saved.get("state_dict")) if isinstance(saved, dict) else None
         if stored is None:
             raise ValueError("it has no 'model_state_dict' or 'state_dict'")
-        weights = {_rename(name): _without_kernel_axes(name, tensor) for name, tensor in stored.items()}
+        weights = {_rename(name): without_kernel_axes(name, tensor) for name, tensor in stored.items()}
         meta = saved.get("meta") or {}
         _check_radii(path, meta, config)
         if clockwise is None:
@@ -68,13 +69,7 @@ def convert_votenet(checkpoint: PathLike, config: DetectorConfig, clockwise: boo
                 pose, classes = _split_output(rows, detector.head.heading_bins, clockwise)
                 weights |= {f"head.pose_output.{kind}": pose, f"head.class_output.{kind}": classes}
 
-    ours = {name: tensor for name, tensor in detector.state_dict().items() if not name.startswith("refiner.")}
-    for name in sorted(ours | weights):
-        found, wanted = (tuple(each[name].shape) if name in each else "absent" for each in (weights, ours))
-        if found != wanted and not (found == "absent" and name.endswith("num_batches_tracked")):
-            raise InputError(f"{path} does not fit this recipe: {name} is {found} there and {wanted} here")
-    detector.load_state_dict(weights, strict=False)
-    return detector.eval()
+    return with_weights(detector, weights, path)
 
 
 def radii_of(config: DetectorConfig) -> dict[str, float]:
@@ -84,24 +79,6 @@ def radii_of(config: DetectorConfig) -> dict[str, float]:
     if isinstance(config.head, VoteNetHeadConfig):
         radii["model.head.clustering.radius"] = config.head.clustering.radius
     return radii
-
-
-class _Inert:
-    """Stands in for each class or function that a checkpoint names besides its tensors, as mmengine's logs do."""
-
-    def __init__(self, *_: object) -> None:
-        pass
-
-    def __setstate__(self, _: object) -> None:
-        pass
-
-
-def _load(path: Path) -> Any:
-    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
-    # Torch only lets a checkpoint fill containers of the plain types.
-    stand_ins = [(dict if name.endswith("Dict") else _Inert, name) for name in foreign]
-    with torch.serialization.safe_globals(list(stand_ins)):
-        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def _check_made_for_1_0(path: Path, meta: dict[str, Any]) -> None:
@@ -137,12 +114,6 @@ def _rename(theirs: str) -> str:
             ending = re.sub(r"(\.bn)+\.", ".norm.", name[match.end() :].replace(".conv.", ".linear."))
             return ours.format(**numbers) + ending
     raise ValueError(f"VoteNet has no weight named {theirs}")
-
-
-def _without_kernel_axes(name: str, tensor: object) -> Tensor:
-    if not isinstance(tensor, Tensor):
-        raise ValueError(f"{name} is not a tensor")
-    return tensor.flatten(1) if tensor.dim() > 2 else tensor
 
 
 def _split_output(rows: Tensor, bins: int, clockwise: bool) -> tuple[Tensor, Tensor]:
