@@ -7,11 +7,13 @@ from davnet.structures import Targets
 from davnet.structures.boxes import corners
 
 
-def iou_prediction_loss(predicted: Tensor, boxes: Tensor, targets: Targets, beta: float = 1.0) -> Tensor:
-    """Smooth L1 from ``predicted`` (B, P) to the best IoU that each of ``boxes`` (B, P, 7) really has."""
+def iou_prediction_loss(
+    predicted: Tensor, boxes: Tensor, targets: Targets, beta: float = 1.0, least: float = 0.0
+) -> Tensor:
+    """Smooth L1 from ``predicted`` (B, P) to the best IoU that each of ``boxes`` (B, P, 7) has, or ``least``."""
     overlaps = ops.box_iou_3d(boxes.detach(), targets.boxes)
     best = torch.where(targets.real[:, None], overlaps, 0).amax(dim=2)
-    return smooth_l1_loss(predicted, best, beta=beta)
+    return smooth_l1_loss(predicted, best.clamp(min=least), beta=beta)
 
 
 def distance_iou_loss(boxes: Tensor, wanted: Tensor, as_published: bool = False) -> Tensor:

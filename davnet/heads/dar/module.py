@@ -12,7 +12,7 @@ from davnet import losses
 from davnet.config import Config
 from davnet.heads.dar.encoder import ScaleAdaptiveEncoder, ScaleAdaptiveEncoderConfig
 from davnet.heads.dar.offsets import ClusterOffsets, OffsetCode, ProposalOffsets, ResidualOffsets
-from davnet.heads.dar.quality import QualityEstimator, QualityEstimatorConfig
+from davnet.heads.dar.quality import LEAST_IOU, QualityEstimator, QualityEstimatorConfig
 from davnet.heads.dar.regression import DistributionRegressionConfig, Regressed, Regression, RegressionConfig
 from davnet.heads.dar.uncertainty import Spread
 from davnet.structures import Assignment, LossTerms, PointSet, Proposals, Targets
@@ -119,7 +119,8 @@ class DAR(nn.Module):
             terms["refined_box"] = weights.box * losses.regression_loss(offsets, wanted, positive, weights.beta)
         if refinement.iou is not None:
             boxes = self.decode(refinement).boxes
-            terms["iou"] = weights.iou * losses.iou_prediction_loss(refinement.iou, boxes, targets, weights.beta)
+            error = losses.iou_prediction_loss(refinement.iou, boxes, targets, weights.beta, LEAST_IOU)
+            terms["iou"] = weights.iou * error
         return terms
 
 

@@ -9,6 +9,8 @@ from davnet.heads.dar.regression import Distributions
 from davnet.layers import OutputLayer, SharedMLP
 
 TOP = 4
+LEAST_IOU = 0.02
+"""The lowest target, and the slope that the sigmoid keeps below it in training."""
 
 
 def distribution_statistics(distributions: Distributions, standard_deviation: bool = True) -> Tensor:
@@ -48,7 +50,12 @@ class QualityEstimator(nn.Module):
         if distributions is not None:
             statistics = distribution_statistics(distributions, self.standard_deviation)
             evidence = torch.cat([evidence, statistics.flatten(2)], dim=-1)
-        return torch.sigmoid(self.output(evidence)[..., 0])
+        logits: Tensor = self.output(evidence)[..., 0]
+        if not self.training:
+            return logits.sigmoid()
+        # Early on, no proposal may overlap anything. A sigmoid that has saturated by then would never recover.
+        iou = logits.detach().sigmoid()
+        return iou + (logits - logits.detach()) * torch.where(iou < LEAST_IOU, LEAST_IOU, iou * (1 - iou))
 
 
 class QualityEstimatorConfig(Config):
