@@ -7,6 +7,7 @@ from davnet.errors import InputError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import an optional package, or raise an error that names the extra to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

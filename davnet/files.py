@@ -35,6 +35,7 @@ def refuse_to_replace(output: PathLike, inputs: Iterable[PathLike | None]) -> No
 def refuse_to_replace_any(
     outputs: Iterable[PathLike], inputs: Iterable[PathLike | None], cure: str = "write to another file"
 ) -> None:
+    """Raise if any of the ``outputs`` is the same file as one of the ``inputs``, by whatever path."""
     written = {identity: output for output in outputs if (identity := _identity(output))}
     for each in inputs if written else ():
         if each is not None and (identity := _identity(each)) in written:
@@ -80,17 +81,20 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write ``path`` atomically."""
     with atomic_write(path) as file:
         # The bytes of a file name that is not UTF-8 become JSON's own escapes, which read back as that name.
         file.write(f"{json.dumps(value, indent=2, ensure_ascii=False)}\n".encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> Any:
+    """Its value. An error names the file."""
     with reading(path, "JSON"):
         return json.loads(path.read_bytes())
 
 
 def open_text(path: Path, errors: str = "strict") -> TextIO:
+    """For reading, as UTF-16 if it has that byte order mark, and else as UTF-8."""
     with path.open("rb") as file:
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # As Excel and PowerShell save text.
     return path.open(encoding="utf-16" if wide else "utf-8-sig", errors=errors)

@@ -1,4 +1,5 @@
 from abc import ABC, abstractmethod
+from typing import Self
 
 from torch import nn
 
@@ -32,6 +33,10 @@ class BackboneConfig(ComponentConfig):
     def seed_count(self, input_points: int) -> int:
         """How many seeds later parts can count on. Raises `ValueError`, naming the field, for too small an input."""
         return input_points
+
+    def with_seeds(self, count: int, input_points: int) -> tuple[Self, int]:
+        """A copy that gives ``count`` seeds if it can, with weights of the same shapes, and the points it needs."""
+        return self, input_points
 
     def check_channels(self, channels: int) -> None:
         """Raise `ValueError`, naming the field, if points with ``channels`` features will not do."""

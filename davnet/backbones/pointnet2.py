@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from typing import Self, override
 
@@ -67,6 +68,12 @@ class PointNet2Config(BackboneConfig):
             if stage.count > counts[i]:
                 raise ValueError(f"stages.{i}.count is {stage.count}, but only {counts[i]} points reach it")
         return counts[-1 - len(self.propagations)]
+
+    @override
+    def with_seeds(self, count: int, input_points: int) -> tuple[Self, int]:
+        growth = count / self.seed_count(input_points)
+        stages = [stage.replace(count=math.ceil(growth * stage.count)) for stage in self.stages]
+        return self.replace(stages=stages), max(input_points, stages[0].count)
 
     @override
     def check_channels(self, channels: int) -> None:

@@ -32,6 +32,7 @@ class ConvNormReLU(nn.Module):
         self.norm = nn.BatchNorm1d(len(convolution.weight))
 
     def forward(self, features: Tensor, *where: Engine | Tensor) -> Tensor:
+        """(V, in_channels) to (V', out_channels)."""
         return norm_relu(self.convolution(features, *where), self.norm)
 
 
@@ -50,6 +51,7 @@ class BasicBlock(nn.Module):
             )
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """From the rows (V, in_channels) of ``level``."""
         if self.shortcut is None:
             hidden = self.first(features, level)
         else:

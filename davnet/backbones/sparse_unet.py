@@ -39,6 +39,7 @@ class ResidualBlocks(nn.Module):
         self.convolutions = nn.ModuleList(SubmanifoldConv(width, width) for _ in range(2 * count))
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """On the rows of ``level``."""
         norms = cast(Sequence[nn.BatchNorm1d], self.norms)
         for i in range(0, len(self.convolutions), 2):
             hidden = self.convolutions[i](norm_relu(features, norms[i]), level)
@@ -141,6 +142,10 @@ class SparseUNetConfig(BackboneConfig):
         if self.seeds > input_points:
             raise ValueError(f"seeds is {self.seeds}, but only {input_points} points come in")
         return self.seeds
+
+    @override
+    def with_seeds(self, count: int, input_points: int) -> tuple[Self, int]:
+        return self.replace(seeds=count), max(input_points, count)
 
     @model_validator(mode="after")
     def _seed_level_exists(self) -> Self:

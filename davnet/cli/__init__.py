@@ -68,6 +68,7 @@ for _command in (demo, check, train, evaluate, predict, show, recall, prepare, c
 
 
 def main() -> None:
+    """Run the command line. Errors that a user can mend are printed without a traceback."""
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A file's or class's name may not fit its encoding.

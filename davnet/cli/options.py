@@ -42,6 +42,7 @@ def scan_format(unit: str | None, up: str | None, columns: str | None) -> "ScanF
 
 
 def import_plugins(plugins: list[str] | None) -> None:
+    """Import each module or ``.py`` file, so that its components are known."""
     for plugin in plugins or []:
         file = as_path(plugin).resolve() if plugin.endswith(".py") else None
         if file and not file.is_file():
@@ -56,6 +57,7 @@ def import_plugins(plugins: list[str] | None) -> None:
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, Any]:
+    """The changes, by path, that ``--set a.b=value`` asks for. A value is JSON, or else text."""
     changes = {}
     for setting in settings or []:
         path, equals, text = setting.partition("=")

@@ -17,6 +17,8 @@ _NOTHING_CAN_BE_WRITTEN = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 
 
 class Format(StrEnum):
+    """How detections are written."""
+
     rows = "rows"
     json = "json"
     labelcloud = "labelcloud"

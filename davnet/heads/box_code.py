@@ -27,6 +27,7 @@ def encode_heading(yaw: Tensor, bins: int) -> tuple[Tensor, Tensor]:
 
 
 def decode_heading(bin_index: Tensor, residual: Tensor, bins: int) -> Tensor:
+    """The yaw, in radians, of what `encode_heading` gives."""
     return wrap_angle((bin_index + residual / 2) * (math.tau / bins))
 
 
@@ -50,8 +51,10 @@ def sigmoid_scores(logits: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def encode_size(sizes: Tensor, priors: Tensor) -> Tensor:
+    """``sizes`` (..., 3) as shares of ``priors`` (..., 3), less 1."""
     return sizes / priors - 1
 
 
 def decode_size(residuals: Tensor, priors: Tensor) -> Tensor:
+    """The reverse of `encode_size`. Sizes stay positive."""
     return priors * torch.clamp(1 + residuals, min=SMALLEST_SIZE)

@@ -33,6 +33,7 @@ class Voting(nn.Module):
         self.out_channels = channels
 
     def forward(self, seeds: PointSet) -> Votes:
+        """One vote for each seed, or for each that the sampler keeps."""
         voters = seeds if self.sampler is None else self.sampler.keep(seeds, self.count)
         offsets, residuals = self.output(self.mlp(voters.features)).tensor_split([3], dim=-1)
         features = voters.features + residuals if residuals.shape[2] else voters.features
@@ -51,5 +52,6 @@ class VotingConfig(OptionalSampling):
     """Whether each vote's features are scaled to length 1."""
 
     def build(self, channels: int, task: Task) -> Voting:
+        """For seeds that carry ``channels`` features. Their votes carry as many."""
         sampler = self.build_sampler(channels, task)
         return Voting(channels, self.widths, self.normalise, task.scale, self.adjust_features, sampler, self.count or 0)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Candidates:
+    """P proposals of one scan, screened but not yet through NMS."""
+
     boxes: Tensor
     """(P, 7), float64, in the frame of the points that were sampled."""
     confidence: Tensor
@@ -55,6 +57,7 @@ class Candidates:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Those of all the ``parts``, in order."""
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         fields: list[Any] = [each[0] if each[0] is None else torch.cat(each) for each in columns]
         return cls(*fields)

@@ -28,6 +28,8 @@ _CLEARLY_BETTER = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """What `detect` made of one scan."""
+
     found: Detections
     """In the scan's frame."""
     pose: Pose

@@ -18,6 +18,8 @@ TILE_BEYOND = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """A scan as the network's inputs, with the pose that it was given."""
+
     pose: Pose
     samples: Iterable[Sample]
     """At least one. Those of tiles are made as they are needed."""

@@ -22,6 +22,7 @@ _one_at_a_time = threading.Lock()
 
 
 def can_replay(detector: "Detector") -> bool:
+    """Whether it is on a card, and sure to compute the same when its Python is skipped."""
     on_card = detector.device.type == "cuda" and not torch.is_autocast_enabled("cuda")
     return on_card and detector.backbone.static_shapes and is_built_in(detector)
 

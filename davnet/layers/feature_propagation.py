@@ -26,6 +26,7 @@ class FeaturePropagation(nn.Module):
         self.out_channels = self.mlp.out_channels
 
     def forward(self, coarse: PointSet, fine: PointSet) -> PointSet:
+        """The ``fine`` points with features (B, N, out_channels), and the history of the ``coarse`` ones."""
         interpolated = ops.interpolate(coarse.features, *interpolation_links(coarse.xyz, fine.xyz))
         features = self.mlp(torch.cat([interpolated, fine.features], dim=-1))
         return replace(fine, features=features, history=coarse.history)

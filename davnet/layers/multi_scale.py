@@ -29,6 +29,8 @@ class MultiScalePooling(nn.Module):
 
 
 class BallConfig(Config):
+    """One scale of neighbourhood, and the ``widths`` of the MLP on its points."""
+
     radius: Annotated[PositiveFloat, METRES]
     """Of each neighbourhood, in metres."""
     neighbours: PositiveInt
@@ -46,6 +48,7 @@ class PoolingConfig(BallConfig):
     """Divide each neighbour's offset by the radius, as VoteNet does. Otherwise it stays in metres, as in IA-SSD."""
 
     def build_pooling(self, channels: int) -> BallPooling | MultiScalePooling:
+        """For points that carry ``channels`` features."""
         scales = [
             BallPooling(channels, ball.radius, ball.neighbours, ball.widths, self.offsets_in_radii)
             for ball in (self, *self.more_scales)

@@ -27,9 +27,12 @@ class SetAbstraction(nn.Module):
 
 
 class SetAbstractionConfig(PoolingConfig):
+    """One stage of PointNet++."""
+
     count: PositiveInt
     """Points kept."""
     sampler: SamplerConfig = FarthestPointSamplerConfig()
 
     def build(self, channels: int, task: Task) -> SetAbstraction:
+        """For points that carry ``channels`` features."""
         return SetAbstraction(self.sampler.build(channels, task), self.count, self.build_pooling(channels))

@@ -13,13 +13,19 @@ from davnet.structures.task import Task
 
 
 class Assigner(nn.Module, ABC):
+    """Decides which proposal learns which labelled box."""
+
     @abstractmethod
-    def forward(self, proposals: Proposals, targets: Targets) -> Assignment: ...
+    def forward(self, proposals: Proposals, targets: Targets) -> Assignment:
+        """A row for each of the ``proposals``. Padding in ``targets`` must get no positive."""
 
 
 class AssignerConfig(ComponentConfig):
+    """The family of assigners."""
+
     @abstractmethod
-    def build(self, task: Task) -> Assigner: ...
+    def build(self, task: Task) -> Assigner:
+        """An assigner for the objects of ``task``."""
 
 
 class DistanceAssigner(Assigner):
@@ -68,6 +74,8 @@ class InBoxAssigner(Assigner):
 
 
 class InBoxAssignerConfig(AssignerConfig):
+    """Builds an `InBoxAssigner`."""
+
     margin: Annotated[NonNegativeFloat, METRES] = 0.1
     """In metres. The default is IA-SSD's."""
 

@@ -61,6 +61,8 @@ class ContextualCentroidLoss(VoteLoss):
 
 
 class ContextualCentroidLossConfig(VoteLossConfig):
+    """Builds a `ContextualCentroidLoss`."""
+
     weight: NonNegativeFloat = 10.0
     pull: NonNegativeFloat = 1.0
     """The weight of the pull towards each box's mean vote, as a share of ``weight``."""

@@ -16,14 +16,19 @@ from davnet.structures.task import Task
 
 
 class VoteLoss(nn.Module, ABC):
+    """Teaches the seeds where to vote."""
+
     @abstractmethod
     def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
         """``points`` is the network's input, which ``targets.instances`` describes."""
 
 
 class VoteLossConfig(ComponentConfig):
+    """The family of vote losses."""
+
     @abstractmethod
-    def build(self, task: Task) -> VoteLoss: ...
+    def build(self, task: Task) -> VoteLoss:
+        """A loss for the objects of ``task``."""
 
 
 class NearestCentreLoss(VoteLoss):
@@ -53,6 +58,8 @@ class NearestCentreLoss(VoteLoss):
 
 
 class NearestCentreLossConfig(VoteLossConfig):
+    """The defaults are VoteNet's."""
+
     weight: NonNegativeFloat = 10.0
     beta: NonNegativeFloat = 0.0
     """Where smooth L1 turns linear, in units of the task's scale. 0 is plain L1."""

@@ -29,6 +29,7 @@ _USUAL_INTENSITY = 0.25
 
 
 def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) -> None:
+    """Atomically. Weights that are not finite are refused."""
     if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{path}: a model is saved as .safetensors, and {path.suffix} names another format")
     # Cloned, since safetensors refuses tensors that share memory, as tied weights do.
@@ -42,6 +43,7 @@ def write_model_file(path: Path, config: Config, weights: Mapping[str, Tensor]) 
 def read_model_file[StoredConfig: Config](
     path: Path, kind: type[StoredConfig]
 ) -> tuple[StoredConfig, dict[str, Tensor]]:
+    """The config, brought up to the present format, and the weights, checked against their digest."""
     with reading(path, "a davnet model"), safetensors.safe_open(path, framework="pt") as file:
         metadata = file.metadata() or {}
         if "davnet_format" not in metadata:
@@ -101,5 +103,6 @@ class SizeLimit(TorchFunctionMode):
 
 
 def check_format(path: Path, found: int, supported: int) -> None:
+    """Refuse a file that a later release wrote."""
     if found > supported:
         raise InputError(f"{path}: format {found} is newer than this davnet reads ({supported}); upgrade davnet")

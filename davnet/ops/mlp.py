@@ -26,6 +26,7 @@ class DenseLayer(nn.Module):
             nn.init.kaiming_normal_(self.linear.weight)
 
     def forward(self, features: Tensor) -> Tensor:
+        """(..., in_channels) to (..., out_channels)."""
         values = self.linear(features.reshape(-1, 1, features.shape[-1]))
         return ops.norm_relu_max(values, self.norm).view(*features.shape[:-1], -1)
 
@@ -42,5 +43,6 @@ class OutputLayer(nn.Linear):
     """A linear layer that keeps full precision under autocast, since what it gives becomes positions and losses."""
 
     def forward(self, input: Tensor) -> Tensor:
+        """(..., in_features) to (..., out_features), in the weight's dtype."""
         with nullcontext() if input.is_meta else torch.autocast(input.device.type, enabled=False):
             return super().forward(input.to(self.weight.dtype))

@@ -58,6 +58,7 @@ _FIXED: dict[str, Callable[[], Recipe]] = {
 
 
 def names() -> list[str]:
+    """Those that `get` takes."""
     return ["auto", "auto-sparse", *_FIXED]
 
 

@@ -42,11 +42,11 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     scenes = as_scenes(data)
     task = derive_task(scenes)
     minutes = DEFAULT_MINUTES if minutes is None else minutes
-    schedule = SCHEDULE.replace(batch_size=8 * gpus or 4, minutes=minutes)
+    schedule = SCHEDULE.replace(batch_size=8 * gpus if gpus else 4, minutes=minutes)
     survey = survey_scans(scenes)
     thin = survey.on_objects < FEW_POINTS_ON_OBJECTS
     more = MORE_POINTS if thin else 1
-    effort = minutes * (GPU_WORTH * gpus or 1) / more
+    effort = minutes * (GPU_WORTH * gpus if gpus else 1) / more
     width = _width(effort)
     points = max(256 * width, min(256 * width * more, survey.points // 1024 * 1024))
     # Outdoors there is no one floor to measure height from.
@@ -57,7 +57,7 @@ def auto(data: DataSource, minutes: float | None = None, gpus: int = 0, sparse: 
     return Recipe(
         name="auto-sparse" if sparse else "auto",
         model=able_to_find(model, scenes, survey, crop),
-        augmentation=_moves(scenes, task, survey, thin).replace(crop=crop, pasting=pasting),
+        augmentation=_augmentation(scenes, task, survey, thin).replace(crop=crop, pasting=pasting),
         schedule=schedule.replace(weight_decay=weight_decay_for(STEPS_A_MINUTE * effort)),
     )
 
@@ -75,21 +75,22 @@ def _crop(survey: Survey, task: Task, points: int, boxes: int) -> float | None:
     return width if width < survey.width / 2 else None
 
 
-def _moves(scenes: Sequence[Scene], task: Task, survey: Survey, thin: bool) -> Augmentation:
+def _augmentation(scenes: Sequence[Scene], task: Task, survey: Survey, thin: bool) -> Augmentation:
     if not task.oriented:
         return Augmentation(flip_x=True, quarter_turns=True, scale=(0.85, 1.15))
     boxes = np.concatenate([scene.boxes for scene in scenes])
-    # Traffic: most objects lie along one line. With few points on each, that and their size are worth knowing.
+    # In traffic most objects lie along one line. With few points on each, keep their heading and size informative.
     traffic = thin and abs(np.exp(2j * boxes[:, 6]).mean()) >= 0.5
     if not traffic and survey.view_axis is None:
         return Augmentation(flip_x=True, rotation=math.pi, scale=(0.85, 1.15))
-    # So is which side of an object is hidden, where every scan looks the same way.
+    # If all scans share a viewing direction, rotate only a little: it tells the model which sides are hidden.
     axis = int(np.abs(np.median(boxes[:, :2], axis=0)).argmax()) if survey.view_axis is None else survey.view_axis
     rotation, scale = (math.pi / 4, (0.92, 1.08)) if traffic else (math.pi / 6, (0.85, 1.15))
     return Augmentation(flip_x=axis == 1, flip_y=axis == 0, rotation=rotation, scale=scale)
 
 
 def pasting_for(scenes: Sequence[Scene], task: Task) -> Pasting | None:
+    """Object pasting that fits these scenes, or None if they have boxes enough."""
     counts = Counter(name.casefold() for scene in scenes for name in scene.names)
     if counts.total() >= FEW_BOXES:
         return None

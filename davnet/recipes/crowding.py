@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from davnet.backbones import PointNet2Config, SparseUNetConfig
 from davnet.data.transforms.cropping import in_square
 from davnet.models import DetectorConfig
 from davnet.structures.scene import Scene
@@ -45,18 +43,10 @@ def with_room(model: DetectorConfig, boxes: int, on_objects: float) -> DetectorC
 
 
 def _with_seeds(model: DetectorConfig, seeds: int) -> DetectorConfig:
-    growth, backbone = seeds / _seed_count(model), model.backbone
-    if growth <= 1:
+    if seeds <= _seed_count(model):
         return model
-    counts: dict[str, Any] = {}
-    if isinstance(backbone, PointNet2Config):
-        counts = {
-            f"backbone.stages.{i}.count": math.ceil(growth * each.count) for i, each in enumerate(backbone.stages)
-        }
-    elif isinstance(backbone, SparseUNetConfig):
-        counts = {"backbone.seeds": seeds}
-    points = max(model.preprocessing.points, _POINTS_A_SEED * seeds, *counts.values())
-    return model.replace(counts | {"preprocessing.points": points})
+    backbone, points = model.backbone.with_seeds(seeds, max(model.preprocessing.points, _POINTS_A_SEED * seeds))
+    return model.replace({"backbone": backbone, "preprocessing.points": points})
 
 
 def _with_voters(model: DetectorConfig, voters: int) -> DetectorConfig:

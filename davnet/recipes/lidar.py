@@ -16,6 +16,7 @@ from davnet.samplers import CentroidAwareSamplerConfig
 
 
 def iassd_kitti() -> Recipe:
+    """IA-SSD as its authors' code trains it."""
     model = DetectorConfig(
         task=kitti.TASK,
         preprocessing=PreprocessingConfig(
@@ -55,6 +56,7 @@ def iassd_kitti() -> Recipe:
 
 
 def davnet_kitti() -> Recipe:
+    """IA-SSD with DAVNet's refiner on top."""
     refiner = DARConfig(
         regression=DistributionRegressionConfig(centre_range=(-0.5, 0.5), size_range=(-0.5, 0.5)),
         offsets_from="proposal",

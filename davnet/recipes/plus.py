@@ -32,15 +32,18 @@ SCHEDULE = Schedule(learning_rate=0.006, muon=2, weight_decay=0.01, gradient_cli
 
 
 def davnet_plus_sunrgbd() -> Recipe:
+    """`auto`'s model at full width, with SUN RGB-D's input and protocol."""
     return _with_every_seed_voting(_improved(davnet_sunrgbd(), "davnet-plus-sunrgbd"))
 
 
 def davnet_plus_scannet() -> Recipe:
+    """`auto`'s model at full width, with ScanNet's input and protocol."""
     recipe = _with_every_seed_voting(_improved(davnet_scannet(), "davnet-plus-scannet"))
     return recipe.replace({"augmentation.quarter_turns": True, "augmentation.scale": (0.9, 1.1)})
 
 
 def davnet_plus_kitti() -> Recipe:
+    """`auto`'s model at full width, with IA-SSD's input for KITTI."""
     recipe = davnet_kitti()
     car = recipe.model.task.classes[0]
     recipe = recipe.replace({"model.task.scale": math.fsum(car.size) / 3 / FURNITURE_SIDE})
@@ -108,10 +111,12 @@ def plus_model(
 
 
 def scaled_assigner(task: Task) -> DistanceAssignerConfig:
+    """VoteNet's, with its distances times the task's scale."""
     return DistanceAssignerConfig(positive_within=0.3 * task.scale, negative_beyond=0.6 * task.scale)
 
 
 def scaled_stage(task: Task, count: int, radius: float, *widths: int) -> SetAbstractionConfig:
+    """A stage of 16 neighbours, whose ``radius`` is in units of the task's scale."""
     return SetAbstractionConfig(count=count, radius=radius * task.scale, neighbours=16, widths=widths)
 
 

@@ -20,6 +20,7 @@ _VOTENET_SCHEDULE = Schedule(
 
 
 def votenet_sunrgbd() -> Recipe:
+    """VoteNet on 20,000 points, with oriented boxes."""
     return Recipe(
         name="votenet-sunrgbd",
         model=DetectorConfig(
@@ -31,6 +32,7 @@ def votenet_sunrgbd() -> Recipe:
 
 
 def votenet_scannet() -> Recipe:
+    """VoteNet on 40,000 points, with axis-aligned boxes."""
     preprocessing = PreprocessingConfig(points=40_000, scene_width=10)
     return Recipe(
         name="votenet-scannet",
@@ -41,6 +43,7 @@ def votenet_scannet() -> Recipe:
 
 
 def davnet_sunrgbd() -> Recipe:
+    """`votenet_sunrgbd` with the refiner, and the DAVNet paper's schedule."""
     return votenet_sunrgbd().replace(
         {"model.refiner": DARConfig()},
         name="davnet-sunrgbd",
@@ -49,6 +52,7 @@ def davnet_sunrgbd() -> Recipe:
 
 
 def davnet_scannet() -> Recipe:
+    """`votenet_scannet` with the refiner, and the DAVNet paper's schedule."""
     refiner = DARConfig(regression=DistributionRegressionConfig(size_range=(-1.0, 2.0)))
     return votenet_scannet().replace(
         {"model.refiner": refiner},

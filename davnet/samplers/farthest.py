@@ -20,6 +20,8 @@ class FarthestPointSampler(Sampler):
 
 
 class FarthestPointSamplerConfig(SamplerConfig):
+    """D-FPS, which has no settings."""
+
     @override
     def build(self, channels: int, task: Task) -> FarthestPointSampler:
         return FarthestPointSampler()

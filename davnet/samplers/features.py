@@ -26,6 +26,8 @@ class FeatureSampler(Sampler):
 
 
 class FeatureSamplerConfig(SamplerConfig):
+    """Builds a `FeatureSampler`."""
+
     space_weight: NonNegativeFloat = 1.0
     """What one unit of the task's scale counts for, beside one unit of a feature."""
 
@@ -51,6 +53,8 @@ class FusionSampler(Sampler):
 
 
 class FusionSamplerConfig(SamplerConfig):
+    """Builds a `FusionSampler`."""
+
     space_weight: NonNegativeFloat = 1.0
     """As in `FeatureSamplerConfig`."""
     feature_share: float = Field(default=0.5, ge=0, le=1)

@@ -17,9 +17,11 @@ class OptionalSampling(Config):
     """Chooses them."""
 
     def build_sampler(self, channels: int, task: Task) -> Sampler | None:
+        """None if all the points are kept."""
         return self.sampler.build(channels, task) if self.count else None
 
     def kept_of(self, available: int, what: str) -> int:
+        """How many of the ``available`` are kept. The error for too few calls them ``what``."""
         if self.count and self.count > available:
             raise ValueError(f"count is {self.count}, but there are only {available} {what}")
         return self.count or available

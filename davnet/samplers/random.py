@@ -17,6 +17,8 @@ class RandomSampler(Sampler):
 
 
 class RandomSamplerConfig(SamplerConfig):
+    """Builds a `RandomSampler`, which has no settings."""
+
     @override
     def build(self, channels: int, task: Task) -> RandomSampler:
         return RandomSampler()

@@ -11,6 +11,8 @@ from davnet.structures.names import class_name
 
 
 class ObjectClass(Config):
+    """One class of object."""
+
     name: str = Field(min_length=1)
     """As it was given or stored. Use `Task.names`."""
     size: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
@@ -36,6 +38,7 @@ class Task(Config):
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The classes' names, in the order of their indices."""
         return tuple(class_name(each.name) for each in self.classes)
 
     def size_priors(self) -> Tensor:

@@ -15,6 +15,8 @@ from davnet.training.checkpoint import Checkpoint
 
 
 class Start(NamedTuple):
+    """The model that a run takes its first weights from."""
+
     config: DetectorConfig
     weights: dict[str, Tensor]
 

@@ -63,6 +63,8 @@ class ScaleAdaptiveEncoder(nn.Module):
 
 
 class ScaleAdaptiveEncoderConfig(Config):
+    """The defaults are the paper's."""
+
     grid: int = Field(default=4, ge=2)
     """Nodes along each side, the outer ones on the faces."""
     node_channels: PositiveInt = 32
@@ -71,4 +73,5 @@ class ScaleAdaptiveEncoderConfig(Config):
     """Also tell each node the way to its nearest input point, which is far finer than the seeds. Not in the paper."""
 
     def build(self, seed_channels: int, task: Task) -> ScaleAdaptiveEncoder:
+        """For seeds that carry ``seed_channels`` features."""
         return ScaleAdaptiveEncoder(seed_channels, self.node_channels, self.widths, self.grid, self.surface, task.scale)

@@ -27,6 +27,8 @@ _CODES: dict[str, type[OffsetCode]] = {
 
 @dataclass(frozen=True)
 class Refinement:
+    """What one pass of `DAR` predicted."""
+
     proposals: Proposals
     """What it started from, with boxes and anchors detached."""
     regressed: Regressed | None
@@ -87,6 +89,7 @@ class DAR(nn.Module):
         return Refinement(proposals, regressed, iou)
 
     def decode(self, refinement: Refinement) -> Proposals:
+        """The proposals with their refined boxes, and their confidence times the predicted IoU."""
         refined = refinement.proposals
         if refinement.regressed is not None:
             offsets = refinement.regressed.offsets
@@ -96,6 +99,7 @@ class DAR(nn.Module):
         return refined
 
     def spread(self, refinement: Refinement) -> Spread | None:
+        """The uncertainty of the boxes of `decode`, if the regression gives distributions."""
         distributions = refinement.regressed and refinement.regressed.distributions
         return Spread.of(distributions, self.code, refinement.proposals) if distributions else None
 
@@ -142,6 +146,7 @@ class DARConfig(Config):
     loss: DARLossConfig = DARLossConfig()
 
     def build(self, seed_channels: int, proposal_channels: int, task: Task) -> DAR:
+        """For seeds and proposals that carry those numbers of features."""
         encoder = self.encoder.build(seed_channels, task) if self.encoder else None
         channels = proposal_channels + (encoder.out_channels if encoder else 0)
         variables = 7 if task.oriented else 6

@@ -5,7 +5,8 @@ always a residual from the proposal's, folded to the smallest turn that gives th
 """
 
 import math
-from typing import Protocol
+from abc import ABC, abstractmethod
+from typing import override
 
 import torch
 from torch import Tensor
@@ -15,25 +16,33 @@ from davnet.structures import Proposals
 from davnet.structures.boxes import join, rotate, split, wrap_angle
 
 
-class OffsetCode(Protocol):
+class OffsetCode(ABC):
+    """One way to measure a box from a proposal."""
+
     names: tuple[str, ...]
 
-    def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor: ...
+    @abstractmethod
+    def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
+        """The offsets (B, P, 7) that turn ``proposals`` into ``boxes`` (B, P, 7)."""
 
-    def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor: ...
+    @abstractmethod
+    def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
+        """The boxes (B, P, 7) that ``offsets`` (B, P, 7) make of ``proposals``."""
 
 
-class ResidualOffsets:
+class ResidualOffsets(OffsetCode):
     """Eq. 4: corrections to the proposal's box, in units of its size prior. Zeros leave the box as it is."""
 
     names: tuple[str, ...] = ("x", "y", "z", "length", "width", "height", "yaw")
 
+    @override
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         origins, first_sizes, heading = split(proposals.boxes)
         sizes, turn = _least_turn(boxes, heading)
         shift = (boxes[..., :3] - origins) / _centre_units(proposals)
         return join(shift, (sizes - first_sizes) / proposals.size_priors, turn / math.pi)
 
+    @override
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
         (shift, stretch, turn), (origins, first_sizes, heading) = split(offsets), split(proposals.boxes)
         return join(
@@ -43,7 +52,7 @@ class ResidualOffsets:
         )
 
 
-class ClusterOffsets:
+class ClusterOffsets(OffsetCode):
     """The centre from the vote cluster and the size from its prior, both in units of that prior.
 
     A range of offsets therefore caps the size of every box, whatever the first stage found.
@@ -51,6 +60,7 @@ class ClusterOffsets:
 
     names: tuple[str, ...] = ("x", "y", "z", "length", "width", "height", "yaw")
 
+    @override
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         centres, sizes, yaw = split(boxes)
         return join(
@@ -59,6 +69,7 @@ class ClusterOffsets:
             wrap_angle(yaw - proposals.boxes[..., 6], math.pi) / math.pi,
         )
 
+    @override
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
         shift, stretch, turn = split(offsets)
         return join(
@@ -68,11 +79,12 @@ class ClusterOffsets:
         )
 
 
-class ProposalOffsets:
+class ProposalOffsets(OffsetCode):
     """Corrections along the proposal's own axes and in units of its size: the frame of the encoder's grid."""
 
     names: tuple[str, ...] = ("ahead", "left", "up", "length", "width", "height", "yaw")
 
+    @override
     def encode(self, boxes: Tensor, proposals: Proposals) -> Tensor:
         origins, units, heading = split(proposals.boxes)
         sizes, turn = _least_turn(boxes, heading)
@@ -82,6 +94,7 @@ class ProposalOffsets:
             turn,
         )
 
+    @override
     def decode(self, offsets: Tensor, proposals: Proposals) -> Tensor:
         (shift, stretch, turn), (origins, units, heading) = split(offsets), split(proposals.boxes)
         return join(origins + rotate(shift * units, heading), units * stretch.exp(), wrap_angle(heading + turn))

@@ -59,8 +59,11 @@ class QualityEstimator(nn.Module):
 
 
 class QualityEstimatorConfig(Config):
+    """``standard_deviation`` is as in `distribution_statistics`."""
+
     hidden: PositiveInt = 64
     standard_deviation: bool = True
 
     def build(self, channels: int, variables: int, joint: bool) -> QualityEstimator:
+        """A ``joint`` one also reads the distributions of that many ``variables``."""
         return QualityEstimator(channels, variables, self.hidden, joint, self.standard_deviation)

@@ -15,6 +15,8 @@ from davnet.layers import OutputLayer, SharedMLP, Widths
 
 @dataclass(frozen=True)
 class Distributions:
+    """A discrete distribution over each of a box's V offsets."""
+
     logits: Tensor
     """(B, P, V, n): a score for each value that each offset may take."""
     positions: Tensor
@@ -31,22 +33,30 @@ class Distributions:
 
 @dataclass(frozen=True)
 class Regressed:
+    """The predicted offsets, and any distributions that they are the expectations of."""
+
     offsets: Tensor
     """(B, P, V)"""
     distributions: Distributions | None = None
 
 
 class Regression(nn.Module, ABC):
+    """Predicts each proposal's offsets."""
+
     @abstractmethod
     def forward(self, features: Tensor) -> Regressed:
         """From ``features`` (B, P, C)."""
 
 
 class RegressionConfig(ComponentConfig):
+    """The family of regressions."""
+
     @abstractmethod
-    def build(self, channels: int, variables: int) -> Regression: ...
+    def build(self, channels: int, variables: int) -> Regression:
+        """From ``channels`` features to that many ``variables``."""
 
     def gives_distributions(self) -> bool:
+        """Whether `Regressed.distributions` is set, for the quality estimator to read."""
         return False
 
 
@@ -64,6 +74,8 @@ class DirectRegression(Regression):
 
 
 class DirectRegressionConfig(RegressionConfig):
+    """Builds a `DirectRegression`."""
+
     widths: Widths = (128, 128)
 
     @override

@@ -17,6 +17,8 @@ _STEP = 0.01
 
 @dataclass(frozen=True)
 class Spread:
+    """For P proposals, V offsets and n values of each."""
+
     names: tuple[str, ...]
     """Of the V offsets."""
     probabilities: Tensor
@@ -28,6 +30,7 @@ class Spread:
 
     @classmethod
     def of(cls, distributions: Distributions, code: OffsetCode, proposals: Proposals) -> Self:
+        """From the ``distributions`` of offsets, which ``code`` measures from ``proposals``."""
         offsets, probabilities = distributions.expectation(), distributions.probabilities()
         count = offsets.shape[2]
         steps = _STEP * pad(

@@ -20,6 +20,8 @@ def engine_for(grid: VoxelGrid, dtype: torch.dtype = torch.float32) -> Engine:
 
 
 class SparseConv(nn.Module):
+    """The base of the sparse convolutions. Its weight is (out_channels, x, y, z, in_channels)."""
+
     kernel_size: int
     usual_inputs: int
     """About how many voxels one output reads, where they lie on a surface."""
@@ -41,6 +43,7 @@ class SubmanifoldConv(SparseConv):
     kernel_size, usual_inputs = 3, 9
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """``features`` has a row for each voxel of ``level``."""
         return self._run(level.submanifold, features)
 
 
@@ -50,6 +53,7 @@ class StridedConv(SparseConv):
     kernel_size, usual_inputs = 2, 4
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """``features`` has a row for each voxel of ``level``."""
         return self._run(level.strided, features)
 
 
@@ -59,6 +63,7 @@ class InverseConv(SparseConv):
     kernel_size, usual_inputs = 2, 1
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """``features`` has a row for each voxel of ``level.coarser``."""
         return self._run(level.inverse, features)
 
 

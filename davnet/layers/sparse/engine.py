@@ -22,9 +22,11 @@ class Engine:
 
     @cached_property
     def coarser(self) -> Self:
+        """The engine of the grid whose voxels are twice as large."""
         return type(self)(self.grid.coarser)
 
     def submanifold(self, features: Tensor, weight: Tensor) -> Tensor:
+        """From this grid to itself."""
         return convolve(features, weight, self._neighbours)
 
     def strided(self, features: Tensor, weight: Tensor) -> Tensor:

@@ -58,6 +58,7 @@ def key_steps(shape: tuple[int, ...]) -> list[int]:
 
 
 def key_count(shape: tuple[int, ...]) -> int:
+    """How many keys a grid of that ``shape`` spans."""
     return math.prod(size + 1 for size in shape)
 
 

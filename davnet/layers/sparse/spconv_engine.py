@@ -13,6 +13,7 @@ from davnet.layers.sparse.grid import VoxelGrid, key_count, keys_of
 
 @functools.cache
 def spconv_has_cuda() -> bool:
+    """Whether a CUDA build of spconv imports."""
     try:
         importlib.import_module("spconv.pytorch")
         return not importlib.import_module("spconv.cppconstants").CPU_ONLY_BUILD
@@ -32,6 +33,7 @@ class SpconvEngine(Engine):
 
     @staticmethod
     def suits(grid: VoxelGrid, dtype: torch.dtype) -> bool:
+        """Whether spconv can take this grid, and weights of ``dtype``."""
         # spconv numbers the cells of the whole volume, in places with 32 bits.
         return dtype == torch.float32 and key_count(grid.shape) < 2**31
 

@@ -14,6 +14,8 @@ _FARTHEST_CELL = 2.0**60
 
 @dataclass(frozen=True)
 class Voxels:
+    """The V occupied voxels of B scenes of N points."""
+
     grid: VoxelGrid
     features: Tensor
     """(V, 3 + C): the mean of each voxel's points: their offset from its centre, in voxels, then their features."""

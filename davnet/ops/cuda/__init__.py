@@ -22,6 +22,7 @@ failures: dict[str, str] = {}
 
 
 def on_card(tensor: Tensor) -> bool:
+    """Whether the CUDA kernels apply. The emulator replaces this."""
     return tensor.is_cuda
 
 

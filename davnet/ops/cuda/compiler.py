@@ -25,6 +25,8 @@ class KernelUnavailableError(RuntimeError):
 
 @dataclass(frozen=True)
 class Binary:
+    """One compiled kernel, and its mangled name."""
+
     symbol: bytes
     cubin: bytes
 
@@ -43,10 +45,12 @@ class Bindings:
 
 
 def cache_folder() -> Path:
+    """Where compiled kernels are kept."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "davnet" / "kernels"
 
 
 def nvrtc_version() -> str:
+    """Such as ``"13.0"``."""
     return ".".join(map(str, Bindings("nvrtc")("nvrtcVersion")))
 
 

@@ -30,12 +30,14 @@ class Card:
         self._context = self._driver("cuDevicePrimaryCtxRetain", self._driver("cuDeviceGet", device.index or 0))
 
     def load(self, file: str, kernel: str) -> Any:
+        """The driver's handle of ``kernel``, compiled for this card."""
         major, minor = torch.cuda.get_device_capability(self.device)
         binary = compiler.cached_binary(file, kernel, 10 * major + minor)
         module = self._in_context("cuModuleLoadData", binary.cubin)
         return self._in_context("cuModuleGetFunction", module, binary.symbol)
 
     def launch(self, function: Any, blocks: int, threads: int, arguments: Sequence[Argument]) -> None:
+        """Queue it on torch's current stream."""
         # The driver takes an array with the address of each argument, and copies them before it returns.
         values = array.array("q", map(_as_bits, arguments))
         first = values.buffer_info()[0]
