@@ -18,7 +18,7 @@ from davnet.structures.scene import Detections
 
 if TYPE_CHECKING:
     from davnet.data.transforms.preprocessing import Sample
-    from davnet.models.detector import Detector, DetectorOutput
+    from davnet.models import Detector, DetectorOutput
 
 type Observer = Callable[[Sample, DetectorOutput, Tensor], object]
 """Takes a sample, the output for the batch that holds it, and the indices of its proposals that are kept."""
@@ -28,6 +28,8 @@ _CLEARLY_BETTER = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """What `detect` made of one scan."""
+
     found: Detections
     """In the scan's frame."""
     pose: Pose

@@ -1,11 +1,11 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Self, override
+from typing import Annotated, Self, override
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from torch import nn
 
-from davnet.config import ComponentConfig
+from davnet.config import METRES, ComponentConfig
 from davnet.losses.foreground import assign_points, owning_boxes
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, Proposals, Targets
@@ -13,13 +13,19 @@ from davnet.structures.task import Task
 
 
 class Assigner(nn.Module, ABC):
+    """Decides which proposal learns which labelled box."""
+
     @abstractmethod
-    def forward(self, proposals: Proposals, targets: Targets) -> Assignment: ...
+    def forward(self, proposals: Proposals, targets: Targets) -> Assignment:
+        """A row for each of the ``proposals``. Padding in ``targets`` must get no positive."""
 
 
 class AssignerConfig(ComponentConfig):
+    """The family of assigners."""
+
     @abstractmethod
-    def build(self, task: Task) -> Assigner: ...
+    def build(self, task: Task) -> Assigner:
+        """An assigner for the objects of ``task``."""
 
 
 class DistanceAssigner(Assigner):
@@ -40,8 +46,8 @@ class DistanceAssigner(Assigner):
 class DistanceAssignerConfig(AssignerConfig):
     """Distances are in metres. The defaults are VoteNet's."""
 
-    positive_within: PositiveFloat = 0.3
-    negative_beyond: PositiveFloat = 0.6
+    positive_within: Annotated[PositiveFloat, METRES] = 0.3
+    negative_beyond: Annotated[PositiveFloat, METRES] = 0.6
 
     @override
     def build(self, task: Task) -> DistanceAssigner:
@@ -68,7 +74,9 @@ class InBoxAssigner(Assigner):
 
 
 class InBoxAssignerConfig(AssignerConfig):
-    margin: NonNegativeFloat = 0.1
+    """Builds an `InBoxAssigner`."""
+
+    margin: Annotated[NonNegativeFloat, METRES] = 0.1
     """In metres. The default is IA-SSD's."""
 
     @override

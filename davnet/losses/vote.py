@@ -1,5 +1,5 @@
 from abc import ABC, abstractmethod
-from typing import override
+from typing import Annotated, override
 
 import torch
 from pydantic import NonNegativeFloat
@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn.functional import smooth_l1_loss
 
 from davnet import ops
-from davnet.config import ComponentConfig
+from davnet.config import METRES, ComponentConfig
 from davnet.losses.foreground import instance_midpoints
 from davnet.losses.masks import masked_mean
 from davnet.structures import LossTerms, PointSet, Targets, Votes
@@ -16,14 +16,19 @@ from davnet.structures.task import Task
 
 
 class VoteLoss(nn.Module, ABC):
+    """Teaches the seeds where to vote."""
+
     @abstractmethod
     def forward(self, votes: Votes, points: PointSet, targets: Targets) -> LossTerms:
         """``points`` is the network's input, which ``targets.instances`` describes."""
 
 
 class VoteLossConfig(ComponentConfig):
+    """The family of vote losses."""
+
     @abstractmethod
-    def build(self, task: Task) -> VoteLoss: ...
+    def build(self, task: Task) -> VoteLoss:
+        """A loss for the objects of ``task``."""
 
 
 class NearestCentreLoss(VoteLoss):
@@ -53,10 +58,12 @@ class NearestCentreLoss(VoteLoss):
 
 
 class NearestCentreLossConfig(VoteLossConfig):
+    """The defaults are VoteNet's."""
+
     weight: NonNegativeFloat = 10.0
     beta: NonNegativeFloat = 0.0
     """Where smooth L1 turns linear, in units of the task's scale. 0 is plain L1."""
-    margin: NonNegativeFloat = 0.0
+    margin: Annotated[NonNegativeFloat, METRES] = 0.0
     """How far outside a box, in metres, a seed still belongs to it."""
 
     @override
