@@ -9,16 +9,18 @@ from davnet.data.transforms.cropping import in_square, width_of
 from davnet.errors import InputError
 from davnet.structures.scene import Floats, Integers, PointCloud
 
-MOST_TILES = 20_000
-_FEWEST_POINTS = 8
+MAX_TILES = 20_000
+_MIN_POINTS = 8
 """A tile with fewer is left to its neighbours."""
-_KEYS_A_ROW = 2**31
+_KEYS_PER_ROW = 2**31
 
 
 def tiles(cloud: PointCloud, width: float, margin: float) -> Iterator[tuple[PointCloud, Floats]]:
-    """Each square's points, and the corners (2, 2) of the area in which it reports objects.
+    """Each tile's points, and the lower and upper corners (2, 2) of the area in which it reports objects.
 
-    Those areas overlap a little, so that an object on a seam is never lost between two guesses at its centre.
+    Tiles are ``width`` metres wide, of which ``margin`` on each side is context. The reporting areas overlap a little,
+    so that an object on a seam is kept even if two tiles disagree about its centre. Raises `InputError` if more than
+    `MAX_TILES` are needed.
     """
     step = max(width - 2 * margin, 2 * margin)
     keys, start = square_keys(cloud.xyz, step)
@@ -27,12 +29,13 @@ def tiles(cloud: PointCloud, width: float, margin: float) -> Iterator[tuple[Poin
     firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     distinct = keys[firsts]
     cells = {
-        divmod(key, _KEYS_A_ROW): rows for key, rows in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=True)
+        divmod(key, _KEYS_PER_ROW): rows
+        for key, rows in zip(distinct.tolist(), np.split(order, firsts[1:]), strict=True)
     }
-    used = {cell: rows for cell, rows in cells.items() if len(rows) >= _FEWEST_POINTS}
-    if len(used) > MOST_TILES:
+    used = {cell: rows for cell, rows in cells.items() if len(rows) >= _MIN_POINTS}
+    if len(used) > MAX_TILES:
         raise InputError(
-            f"{cloud.source}: it needs {len(used):,} tiles of {width:.3g} m, and the limit is {MOST_TILES:,}"
+            f"{cloud.source}: it needs {len(used):,} tiles of {width:.3g} m, and the limit is {MAX_TILES:,}"
         )
     for i, j in used:
         middle = start + step * (np.array([i, j]) + 0.5)
@@ -46,9 +49,9 @@ def tiles(cloud: PointCloud, width: float, margin: float) -> Iterator[tuple[Poin
 
 
 def square_keys(xyz: Floats, step: float) -> tuple[Integers, Floats]:
-    """A number for each point's square, and the corner (2,) of square 0."""
-    some = xyz[:: 1 + len(xyz) // 2000, :2]
-    corner = np.maximum(some.min(axis=0), np.median(some, axis=0) - width_of(xyz)) - step / 20
+    """The key (N,) of the grid cell, ``step`` metres wide, of each of ``xyz`` (N, 3), and cell 0's corner (2,)."""
+    subset = xyz[:: 1 + len(xyz) // 2000, :2]
+    corner = np.maximum(subset.min(axis=0), np.median(subset, axis=0) - width_of(xyz)) - step / 20
     start = corner - step * 2**20  # Room for stray points, without negative keys.
-    i, j = (((xyz[:, axis] - start[axis]) / step).clip(0, _KEYS_A_ROW - 1).astype(np.int64) for axis in (0, 1))
-    return i * _KEYS_A_ROW + j, start
+    i, j = (((xyz[:, axis] - start[axis]) / step).clip(0, _KEYS_PER_ROW - 1).astype(np.int64) for axis in (0, 1))
+    return i * _KEYS_PER_ROW + j, start

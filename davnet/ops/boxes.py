@@ -10,7 +10,10 @@ from davnet.structures.boxes import footprints
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
-    """Whether each of ``points`` (N, 3) lies in or on each of ``boxes`` (K, 7), as (N, K). Also batched."""
+    """Whether each of ``points`` (N, 3) lies in or on each of ``boxes`` (K, 7), as (N, K).
+
+    Batches (B, N, 3) and (B, K, 7) give (B, N, K).
+    """
     check_tensors(points=points, boxes=boxes)
     if points.dim() == 3:
         return _points_in_boxes(points, boxes)
@@ -19,7 +22,10 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
 
 
 def box_iou_3d(a: Tensor, b: Tensor) -> Tensor:
-    """Exact IoU (N, M) of every pair from ``a`` (N, 7) and ``b`` (M, 7). Also batched, and differentiable."""
+    """Exact, differentiable IoU (N, M) of every pair from ``a`` (N, 7) and ``b`` (M, 7).
+
+    Batches (B, N, 7) and (B, M, 7) give (B, N, M).
+    """
     check_tensors(a=a)
     if a.dim() != 3:
         check_shapes(a=(a, "N 7"), b=(b, "M 7"))
@@ -52,13 +58,13 @@ def nms_3d(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | Non
     A kept box suppresses later ones whose IoU with it exceeds ``threshold``. With ``groups`` (N,), such as
     class labels, it does so only within its own group. Equal scores keep their order; NaN ranks last.
     """
-    order, kept = _ranked_survivors(boxes, scores, threshold, groups)
+    order, kept = _order_and_mask(boxes, scores, threshold, groups)
     return order[kept]
 
 
 def nms_3d_mask(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None = None) -> Tensor:
-    """As `nms_3d`, as a mask (N,). Its shape is known beforehand, so a GPU need not wait to report it."""
-    order, kept = _ranked_survivors(boxes, scores, threshold, groups)
+    """As `nms_3d`, but gives a mask (N,) of the kept boxes. The fixed shape avoids synchronising with a GPU."""
+    order, kept = _order_and_mask(boxes, scores, threshold, groups)
     return torch.empty_like(kept).scatter(0, order, kept)
 
 
@@ -67,7 +73,7 @@ def nms_bev(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | No
     return nms_3d(_footprints("boxes", boxes), scores, threshold, groups)
 
 
-def _ranked_survivors(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None) -> tuple[Tensor, Tensor]:
+def _order_and_mask(boxes: Tensor, scores: Tensor, threshold: float, groups: Tensor | None) -> tuple[Tensor, Tensor]:
     check_shapes(boxes=(boxes, "N 7"), scores=(scores, "N"))
     if groups is None:
         groups = torch.zeros_like(scores, dtype=torch.int64)

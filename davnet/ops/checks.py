@@ -32,19 +32,21 @@ def check_shapes(**arguments: tuple[Tensor, str]) -> None:
 
 
 def check_devices(**tensors: Tensor) -> None:
+    """Raise `ValueError` unless all ``tensors`` are on one device. The message names them by their keywords."""
     if len({tensor.device for tensor in tensors.values()}) > 1:
         found = ", ".join(f"{name} on {tensor.device}" for name, tensor in tensors.items())
         raise ValueError(f"tensors must share a device, got {found}")
 
 
 def check_tensors(**values: object) -> None:
+    """Raise `TypeError` for any of ``values`` that is not a tensor."""
     for name, value in values.items():
         if not isinstance(value, Tensor):
             raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
 
 
 def check_coordinates(**tensors: Tensor) -> None:
-    """Half precision cannot hold a position to the centimetre, so coordinates are refused in it."""
+    """Raise `TypeError` unless all are float32 or all are float64. Half precision would lose centimetres."""
     dtypes = {tensor.dtype for tensor in tensors.values()}
     if dtypes not in ({torch.float32}, {torch.float64}):
         found = ", ".join(f"{name}: {tensor.dtype}" for name, tensor in tensors.items())
@@ -52,5 +54,6 @@ def check_coordinates(**tensors: Tensor) -> None:
 
 
 def check_indices(name: str, tensor: Tensor) -> None:
+    """Raise `TypeError` unless ``tensor`` is int64. Its values are not checked."""
     if tensor.dtype != torch.int64:
         raise TypeError(f"{name} must be int64, got {tensor.dtype}")

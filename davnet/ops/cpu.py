@@ -14,6 +14,7 @@ _DTYPES = torch.float32, torch.float64, torch.int64
 
 @functools.cache
 def extension() -> ModuleType | None:
+    """The compiled module, or None, with one warning, if it does not load."""
     try:
         return importlib.import_module("_davnet_cpu")
     except Exception as error:  # A library built for another machine can fail in any way.
@@ -27,11 +28,12 @@ def extension() -> ModuleType | None:
 
 
 def takes(tensor: Tensor) -> bool:
+    """Whether the kernels are loaded and support the device and dtype of ``tensor``."""
     return tensor.is_cpu and tensor.dtype in _DTYPES and extension() is not None
 
 
 def has_kernel(operator: str) -> bool:
-    """Not those that only make a GPU faster."""
+    """Whether ``operator`` has a C++ kernel. Operators that only speed up a GPU have none."""
     return hasattr(extension(), operator)
 
 
@@ -43,6 +45,7 @@ def run(operator: str, *arguments: Any) -> bool:
 
 
 def call(kernel: str, *arguments: Any) -> None:
+    """Run ``kernel`` on torch's number of threads. Its outputs are among ``arguments``, and must be contiguous."""
     getattr(extension(), kernel)(*map(_as_arrays, arguments), torch.get_num_threads())
 
 

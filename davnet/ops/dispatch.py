@@ -25,11 +25,12 @@ def use_reference() -> Iterator[None]:
 
 
 def references_forced() -> bool:
+    """Whether a `use_reference` block is active."""
     return _reference_only
 
 
 def runs_on_cpu_kernels(tensor: torch.Tensor) -> bool:
-    """False also for a tensor that holds no values, as when torch traces."""
+    """Whether the C++ kernels would run on ``tensor``. False for the fake tensors that torch traces with."""
     return type(tensor) is torch.Tensor and not (_reference_only or cuda.on_card(tensor)) and cpu.takes(tensor)
 
 

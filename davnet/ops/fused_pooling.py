@@ -1,7 +1,7 @@
-"""`pool_groups` from its first product on, for training in bfloat16 on a GPU.
+"""`pool_groups` after its first linear layer, fused for training in bfloat16 on a GPU.
 
-Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here each hidden layer's values are stored
-once, and the last layer's never.
+Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here each hidden layer's activations are
+stored once, and the last layer's never.
 """
 
 import functools
@@ -21,7 +21,8 @@ from davnet.ops.reference import fused_layer as reference
 _kernels = torch.ops.davnet
 
 
-def suits(values: Tensor, size: int, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
+def supports(values: Tensor, size: int, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
+    """Whether the fused kernels support these arguments of `pool`, and give right results on this GPU."""
     if torch.compiler.is_compiling() or dispatch.references_forced() or not cuda.on_card(values):
         return False
     if not (values.dtype == torch.bfloat16 and values.numel() and weights and size > 1):
@@ -30,16 +31,16 @@ def suits(values: Tensor, size: int, weights: Sequence[Tensor], norms: Sequence[
         return False
     layers = [(values.device, each.shape[1], len(each), size if each is weights[-1] else 1) for each in weights]
     fit = all(norm.training for norm in norms) and all(cuda.fused_layer.takes(*layer) for layer in layers)
-    return fit and all(_is_sound(*layer) for layer in layers)
+    return fit and all(_matches_reference(*layer) for layer in layers)
 
 
 @functools.cache
-def _is_sound(device: torch.device, inputs: int, outputs: int, size: int) -> bool:
-    """Each shape is a kernel of its own, which no test may have met on this kind of card. So try it once."""
+def _matches_reference(device: torch.device, inputs: int, outputs: int, size: int) -> bool:
+    """Check the kernels for one shape against the reference. Each shape compiles anew, maybe on an untested GPU."""
     for name, arguments in exact_calls(inputs, outputs, size):
-        on_card = [each.to(device) if isinstance(each, Tensor) else each for each in arguments]
+        on_device = [each.to(device) if isinstance(each, Tensor) else each for each in arguments]
         with torch.autocast(device.type, enabled=False):
-            pairs = zip(getattr(_kernels, name)(*on_card), getattr(reference, name)(*on_card), strict=True)
+            pairs = zip(getattr(_kernels, name)(*on_device), getattr(reference, name)(*on_device), strict=True)
         if any((~torch.isclose(found, expected, rtol=1e-4, atol=1e-3)).any() for found, expected in pairs):
             warnings.warn(
                 f"davnet's {name} kernel is wrong on {device} from {inputs} to {outputs} channels, so slower ones run "
@@ -52,23 +53,29 @@ def _is_sound(device: torch.device, inputs: int, outputs: int, size: int) -> boo
 
 
 def exact_calls(inputs: int, outputs: int, size: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """Operators with small whole numbers for arguments, so that no order of additions changes a rounded result."""
+    """(name, arguments) for a layer's forward and backward operators, from ``inputs`` to ``outputs`` channels.
+
+    The arguments are small integers, so that results are exact whatever the order of additions.
+    """
     generator = torch.Generator("cpu").manual_seed(0)
 
-    def whole(*shape: int, low: int = -1, high: int = 1) -> Tensor:
+    def integers(*shape: int, low: int = -1, high: int = 1) -> Tensor:
         return torch.randint(low, high + 1, shape, generator=generator, device="cpu").float()
 
     rows = max(112 // size, 2) * size
-    values, norm, weight = whole(rows, inputs).bfloat16(), whole(3, inputs), whole(outputs, inputs)
-    yield "fused_layer", (values, *norm, weight, whole(outputs), size)
-    gradient = whole(rows // size, outputs).to(values.dtype if size == 1 else weight.dtype)
-    winners = whole(*gradient.shape, low=0, high=size - 1).int()
-    following = *whole(3, outputs), *(rows * whole(2, outputs))
+    values, norm, weight = integers(rows, inputs).bfloat16(), integers(3, inputs), integers(outputs, inputs)
+    yield "fused_layer", (values, *norm, weight, integers(outputs), size)
+    gradient = integers(rows // size, outputs).to(values.dtype if size == 1 else weight.dtype)
+    winners = integers(*gradient.shape, low=0, high=size - 1).int()
+    following = *integers(3, outputs), *(rows * integers(2, outputs))
     yield "fused_layer_backward", (values, *norm, weight, size, gradient, winners, *following)
 
 
 def pool(values: Tensor, size: int, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> Tensor:
-    """(R / size, D) from the first layer's ``values`` (R, C). There is one more of ``norms`` than of ``weights``."""
+    """Batch norm and ReLU on ``values`` (R, C), the later layers, and the maximum over each ``size`` rows.
+
+    Gives (R / size, D) in bfloat16. ``norms`` has one more entry than ``weights``: that of the first layer.
+    """
     parameters = *(norm.weight for norm in norms), *(norm.bias for norm in norms), *weights
     return cast(Tensor, cast(Any, _Pooling).apply(norms, size, values, *parameters))
 
@@ -97,24 +104,24 @@ class _Pooling(torch.autograd.Function):
         weights, saved = saved[: ctx.count - 1], saved[ctx.count - 1 :]
         layers = [saved[i : i + 6] for i in range(0, len(saved), 6)]
 
-        # The extremes are not the rows that the statistics came from, so nothing flows through those here.
+        # The statistics came from all rows, not these extremes, so the next kernel adds their gradient.
         extremes, *norm, root, precision = layers[-1]
         gradient, of_gain, of_bias = _kernels.norm_relu_max_backward(
             gradient.float(), winners[:0], extremes[:, None], *norm, torch.zeros_like(precision)
         )
         gradient, size = gradient[:, 0], ctx.size
-        of_scales, of_biases, of_weights = [of_gain * root], [of_bias], list[Tensor]()
+        grad_scales, grad_biases, grad_weights = [of_gain * root], [of_bias], list[Tensor]()
         for layer, weight in zip(layers[-2::-1], weights[::-1], strict=True):
             following = *norm[:2], precision, of_gain, of_bias
             values, *norm, root, precision = layer
-            gradient, of_gain, of_bias, of_weight = _kernels.fused_layer_backward(
+            gradient, of_gain, of_bias, grad_weight = _kernels.fused_layer_backward(
                 values, *norm, weight, size, gradient, winners, *following
             )
             size = 1
-            of_scales, of_biases = [of_gain * root, *of_scales], [of_bias, *of_biases]
-            of_weights.insert(0, of_weight)
-        of_values = _kernels.spread_gradients(values, *norm, gradient, precision, of_gain, of_bias)
-        return None, None, of_values, *of_scales, *of_biases, *of_weights
+            grad_scales, grad_biases = [of_gain * root, *grad_scales], [of_bias, *grad_biases]
+            grad_weights.insert(0, grad_weight)
+        grad_values = _kernels.spread_gradients(values, *norm, gradient, precision, of_gain, of_bias)
+        return None, None, grad_values, *grad_scales, *grad_biases, *grad_weights
 
 
 def _check_rows(rows: Tensor, *terms: Tensor, dtype: torch.dtype = torch.bfloat16) -> None:
@@ -138,9 +145,9 @@ def _check_weight(
 def _fused_layer(
     values: Tensor, mean: Tensor, gain: Tensor, bias: Tensor, weight: Tensor, signs: Tensor, size: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The product of ``relu((values - mean) * gain + bias)`` with ``weight``, its winners, mean and variance.
+    """The product of ``relu((values - mean) * gain + bias)`` with ``weight``, its argmax, mean and variance.
 
-    In groups of a ``size`` above 1 it gives each group's greatest, or its least where ``signs`` is negative.
+    With a ``size`` above 1 it gives only each group's maximum, or its minimum where ``signs`` is negative.
     """
     _check_rows(values, mean, gain, bias)
     (groups, outputs), dtype = _check_weight(values, weight, size, signs)

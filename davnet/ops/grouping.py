@@ -22,14 +22,17 @@ def group(features: Tensor, indices: Tensor) -> Tensor:
 def group_max(features: Tensor, indices: Tensor) -> Tensor:
     """The maximum (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), without storing them.
 
-    Padding is skipped, and a group of nothing else gives zeros.
+    Padding is skipped, and a group that is all padding gives zeros.
     """
     check_tensors(features=features, indices=indices)
     return _gather_max(features, indices)[0]
 
 
 def interpolate(features: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
-    """Sums (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), times ``weights``."""
+    """Weighted sums (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K).
+
+    ``weights`` is (B, M, K). Padding adds nothing, whatever its weight.
+    """
     check_tensors(features=features, indices=indices, weights=weights)
     if features.dtype in (torch.float16, torch.bfloat16) and weights.dtype == torch.float32:
         weights = weights.to(features.dtype)  # Under autocast, weights come from coordinates, which stay float32.
@@ -45,7 +48,7 @@ def inverse_distance_weights(distances: Tensor) -> Tensor:
     return closeness / closeness.sum(dim=-1, keepdim=True)
 
 
-def _check_links(name: str, rows: Tensor, pattern: str, indices: Tensor, weights: Tensor | None) -> None:
+def _check_gather(name: str, rows: Tensor, pattern: str, indices: Tensor, weights: Tensor | None) -> None:
     weighted = {} if weights is None else {"weights": (weights, "B M K")}
     check_shapes(**{name: (rows, pattern)}, indices=(indices, "B M K"), **weighted)
     check_indices("indices", indices)
@@ -57,25 +60,25 @@ def _check_links(name: str, rows: Tensor, pattern: str, indices: Tensor, weights
 
 @operator(reference.gather_rows)
 def _gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
-    _check_links("features", features, "B N C", indices, weights)
+    _check_gather("features", features, "B N C", indices, weights)
     return features.new_empty((*indices.shape[:2], features.shape[2]))
 
 
 @operator(reference.gather_max)
 def _gather_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
-    """Also the row that gave each maximum, or -1."""
-    _check_links("features", features, "B N C", indices, None)
+    """The maxima (B, M, C), and the index of the row that gave each, or -1."""
+    _check_gather("features", features, "B N C", indices, None)
     shape = (*indices.shape[:2], features.shape[2])
     return features.new_empty(shape), indices.new_empty(shape)
 
 
 @operator(reference.scatter_rows)
 def _scatter_rows(values: Tensor, indices: Tensor, weights: Tensor | None, rows: int) -> Tensor:
-    _check_links("values", values, "B M C", indices, weights)
+    _check_gather("values", values, "B M C", indices, weights)
     return values.new_empty((values.shape[0], rows, values.shape[2]))
 
 
-def _save_links(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save_gather(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     source, indices, weights = inputs[:3]
     ctx.rows = source.shape[1]
     ctx.save_for_backward(source if weights is not None and weights.requires_grad else None, indices, weights)
@@ -87,17 +90,17 @@ def _weight_gradient(features: Tensor, indices: Tensor, values: Tensor) -> Tenso
 
 def _gather_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     features, indices, weights = ctx.saved_tensors
-    of_weights = None if features is None else _weight_gradient(features, indices, gradient)
-    return _scatter_rows(gradient, indices, weights, ctx.rows), None, of_weights
+    grad_weights = None if features is None else _weight_gradient(features, indices, gradient)
+    return _scatter_rows(gradient, indices, weights, ctx.rows), None, grad_weights
 
 
 def _scatter_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     values, indices, weights = ctx.saved_tensors
-    of_weights = None if values is None else _weight_gradient(gradient, indices, values)
-    return _gather_rows(gradient, indices, weights), None, of_weights, None
+    grad_weights = None if values is None else _weight_gradient(gradient, indices, values)
+    return _gather_rows(gradient, indices, weights), None, grad_weights, None
 
 
-def _save_winners(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
+def _save_argmax(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
     ctx.rows = inputs[0].shape[1]
     ctx.save_for_backward(output[1])
 
@@ -107,6 +110,6 @@ def _max_backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None]:
     return sums.scatter_add(1, ctx.saved_tensors[0] + 1, gradient)[:, 1:], None
 
 
-torch.library.register_autograd("davnet::gather_max", _max_backward, setup_context=_save_winners)
-torch.library.register_autograd("davnet::gather_rows", _gather_backward, setup_context=_save_links)
-torch.library.register_autograd("davnet::scatter_rows", _scatter_backward, setup_context=_save_links)
+torch.library.register_autograd("davnet::gather_max", _max_backward, setup_context=_save_argmax)
+torch.library.register_autograd("davnet::gather_rows", _gather_backward, setup_context=_save_gather)
+torch.library.register_autograd("davnet::scatter_rows", _scatter_backward, setup_context=_save_gather)

@@ -1,6 +1,6 @@
 """Batch norm, ReLU and max pooling as one operator.
 
-Apart, these three read and write the largest tensors of a point network some ten times in each step.
+Run separately, these three read and write the largest tensors of a point network some ten times in each step.
 """
 
 from collections.abc import Sequence
@@ -36,18 +36,18 @@ def norm_relu(rows: Tensor, norm: nn.BatchNorm1d) -> Tensor:
 
 
 def norm_statistics(norm: nn.BatchNorm1d, batch: Sequence[Tensor] | None, rows: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, ``1 / sqrt(variance + eps)`` and its square: of a ``batch`` of ``rows``, or else the running ones.
+    """The mean, ``1 / sqrt(variance + eps)`` and its square, each (C,), that ``norm`` normalises with.
 
-    ``batch`` is a mean and a variance, which also update the running ones. Without it the square is 0, since no
-    gradient flows through running statistics.
+    ``batch`` is the mean and variance of ``rows`` rows, and also updates the running statistics. If it is None, the
+    running statistics are used and the square is 0, since no gradient flows through them.
     """
     running = _running_statistics(norm)
     if not batch:
         return running[0], (running[1] + norm.eps).rsqrt(), torch.zeros_like(running[1])
     mean, variance = batch
-    # The operator only saves launches.
-    eager_on_card = cuda.on_card(mean) and not torch.compiler.is_compiling()
-    track = _track_statistics if eager_on_card else reference.track_statistics
+    # The operator only saves kernel launches, so only eager code on a GPU needs it.
+    eager_on_gpu = cuda.on_card(mean) and not torch.compiler.is_compiling()
+    track = _track_statistics if eager_on_gpu else reference.track_statistics
     batches, momentum = cast(Tensor, norm.num_batches_tracked), cast(float, norm.momentum)
     return mean, *track(mean, variance, *running, batches, rows, momentum, norm.eps)
 
@@ -57,14 +57,14 @@ def _running_statistics(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
 
 
 def has_hooks(module: nn.Module) -> bool:
-    """Whether anything is waiting for ``module`` itself to be called."""
+    """Whether ``module`` has forward or backward hooks, which a fused kernel would bypass."""
     return bool(
         module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     )
 
 
 def is_plain(norm: nn.Module) -> bool:
-    """Whether the fused kernels can do all that calling ``norm`` would."""
+    """Whether the fused kernels can replace ``norm``: a `BatchNorm1d` with its usual settings and no hooks."""
     if type(norm) is not nn.BatchNorm1d or has_hooks(norm):
         return False
     return norm.affine and norm.track_running_stats and norm.momentum is not None
@@ -77,7 +77,7 @@ def _statistics_dtype(values: Tensor) -> torch.dtype:
 
 
 def _check_layer(values: Tensor, **vectors: Tensor) -> tuple[int, int]:
-    """The shape of the winners, which groups of one row do without."""
+    """Check the arguments, and give the shape of the argmax. It is empty for groups of one row."""
     check_shapes(values=(values, "M N C"), **{name: (vector, "C") for name, vector in vectors.items()})
     if any(vector.dtype != _statistics_dtype(values) for vector in vectors.values()):
         raise TypeError(f"the norm must be {_statistics_dtype(values)} for values of {values.dtype}")
@@ -118,7 +118,7 @@ def _track_statistics(
 def _norm_relu_max(
     values: Tensor, mean: Tensor, gain: Tensor, bias: Tensor, precision: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The maximum of ``relu((values - mean) * gain + bias)``, and which row won it (-1 for none).
+    """The maximum of ``relu((values - mean) * gain + bias)``, and its argmax (-1 where the ReLU gives 0).
 
     ``precision`` is ``1 / (variance + eps)`` if ``mean`` and ``gain`` came from these very values, so that the
     gradient must flow through both, and 0 otherwise.
@@ -152,8 +152,8 @@ def _save(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -
 def _backward(ctx: Any, gradient: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
     if gradient is None:
         return (None,) * 5
-    of_values, of_gain, of_bias = _norm_relu_max_backward(gradient, *ctx.saved_tensors)
-    return of_values, None, of_gain, of_bias, None
+    grad_values, of_gain, of_bias = _norm_relu_max_backward(gradient, *ctx.saved_tensors)
+    return grad_values, None, of_gain, of_bias, None
 
 
 torch.library.register_autograd("davnet::norm_relu_max", _backward, setup_context=_save)

@@ -22,7 +22,7 @@ def farthest_point_sample(points: Tensor, k: int) -> Tensor:
 def ball_query(points: Tensor, centres: Tensor, radius: float, k: int) -> Tensor:
     """Indices (B, M, k) of ``points`` (B, N, 3) closer than ``radius`` to each of ``centres`` (B, M, 3).
 
-    A ball keeps its first ``k`` points in storage order, not its nearest. Spare slots hold -1.
+    A ball keeps its first ``k`` points in storage order, not its nearest. Unused slots hold -1.
     """
     check_tensors(points=points, centres=centres)
     return _ball_query(points, centres, radius, k)

@@ -11,7 +11,7 @@ from davnet.ops.checks import check_shapes
 from davnet.ops.grouping import group
 from davnet.ops.normalisation import norm_relu_max
 
-_FEW_CHANNELS = 16
+_MIN_CHANNELS_TO_PROJECT = 16
 
 
 def pool_groups(
@@ -32,12 +32,12 @@ def pool_groups(
         channels = norm.num_features
 
     first, projected, inputs = weights[0], None, offsets
-    if features.shape[2] < _FEW_CHANNELS:
+    if features.shape[2] < _MIN_CHANNELS_TO_PROJECT:
         inputs = torch.cat([offsets, group(features, indices)], dim=-1)
     else:
         # The first product commutes with grouping, and there are far fewer points than members of groups.
         first, projected = first[:, :3], linear(features, first[:, 3:])
-    pool = tiled_pooling.pool if tiled_pooling.suits(inputs, weights, norms) else _layer_by_layer
+    pool = tiled_pooling.pool if tiled_pooling.supports(inputs, weights, norms) else _layer_by_layer
     pooled = pool(projected, indices, inputs.flatten(0, 2), [first, *weights[1:]], norms)
     return pooled.reshape(*indices.shape[:2], channels)
 
@@ -54,7 +54,7 @@ def _layer_by_layer(
         values = linear(inputs, weights[0])
     else:
         values = group(projected, indices).flatten(0, 2).addmm(inputs, weights[0].T)
-    if fused_pooling.suits(values, indices.shape[2], weights[1:], norms):
+    if fused_pooling.supports(values, indices.shape[2], weights[1:], norms):
         return fused_pooling.pool(values, indices.shape[2], weights[1:], norms)
     for norm, weight in zip(norms, weights[1:], strict=False):
         values = linear(norm_relu_max(values.unsqueeze(1), norm), weight)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 @functools.cache
 def torch_scatter() -> ModuleType | None:
+    """The ``torch_scatter`` module, or None if it does not import."""
     try:
         return importlib.import_module("torch_scatter")
     except Exception:  # One built for another torch can fail in any way, and torch gives the same results.

@@ -13,6 +13,8 @@ from davnet.ops.dispatch import use_reference
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of checking one operator against its reference."""
+
     operator: str
     backend: str
     """What ran it: ``"C++"``, ``"CUDA"`` or ``"reference"``."""
@@ -21,6 +23,7 @@ class Verdict:
 
 
 def check_operators(device: torch.device) -> list[Verdict]:
+    """One `Verdict` for each operator, from running `sample_calls` on ``device``."""
     faults: dict[str, str | None] = {}
     for operator, arguments in sample_calls():
         faults[operator] = faults.get(operator) or _fault(operator, arguments, device)
@@ -28,7 +31,7 @@ def check_operators(device: torch.device) -> list[Verdict]:
 
 
 def sample_calls(dtype: torch.dtype = torch.float32) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """Operators of ``torch.ops.davnet`` with arguments, which between them reach every kernel."""
+    """(name, arguments) for operators of ``torch.ops.davnet``. Together the calls reach every kernel."""
     generator = torch.Generator().manual_seed(0)
 
     def uniform(*shape: int, dtype: torch.dtype = dtype) -> Tensor:

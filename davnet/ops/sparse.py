@@ -1,6 +1,6 @@
-"""The arithmetic of sparse convolution, on rows of features that a table links.
+"""Sparse convolution on rows of features, given a table of neighbours (also called a kernel map).
 
-A table is (K, M), int32: the input row that each of M outputs reads at each of the kernel's K taps, or -1.
+A table is (K, M), int32: the input row that each of M outputs reads at each of the kernel's K offsets, or -1.
 """
 
 from typing import Any, cast
@@ -22,9 +22,10 @@ def voxel_neighbours(keys: Tensor, x_step: int, y_step: int) -> Tensor:
 
 
 def convolve(features: Tensor, weight: Tensor, table: Tensor, reverse: Tensor | None = None) -> Tensor:
-    """(M, D) from ``features`` (N, C) and ``weight`` (D, x, y, z, C), which has one tap for each row of ``table``.
+    """(M, D) from ``features`` (N, C) and ``weight`` (D, x, y, z, C), where x * y * z is the K of ``table`` (K, M).
 
-    ``reverse`` (K, N) holds the same links, listed by input. The table of `voxel_neighbours` needs none.
+    ``reverse`` (K, N) is the table of the transposed convolution, for the backward pass. The table of
+    `voxel_neighbours` is symmetric and needs none.
     """
     return cast(Tensor, cast(Any, _Convolution).apply(features, weight.flatten(1, 3).permute(1, 2, 0), table, reverse))
 
@@ -41,11 +42,11 @@ class _Convolution(torch.autograd.Function):
         features, weights, table, reverse = ctx.saved_tensors
         gradient = gradient.contiguous()
         if reverse is None:
-            # Being neighbours is mutual, at the opposite tap.
+            # If a is b's neighbour at one offset, b is a's at the opposite offset.
             reverse, weights = table, weights.flip(0)
-        of_features = _convolve_rows(gradient, weights.mT, reverse) if ctx.needs_input_grad[0] else None
-        of_weights = _correlate_rows(features, gradient, table) if ctx.needs_input_grad[1] else None
-        return of_features, of_weights, None, None
+        grad_features = _convolve_rows(gradient, weights.mT, reverse) if ctx.needs_input_grad[0] else None
+        grad_weights = _correlate_rows(features, gradient, table) if ctx.needs_input_grad[1] else None
+        return grad_features, grad_weights, None, None
 
 
 def _check_product(features: Tensor, name: str, factor: Tensor, pattern: str, table: Tensor) -> None:

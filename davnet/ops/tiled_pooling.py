@@ -1,7 +1,7 @@
 """`pool_groups` on a CPU, through ``csrc/cpu/pooling.h``.
 
-Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here the values of the first and the last
-layer never leave the cache: the backward pass makes the first again, and does without the last.
+Layer by layer, the time goes to moving tensors of hundreds of megabytes. Here the activations of the first and last
+layers never leave the cache: the backward pass recomputes the first, and does not need the last.
 """
 
 from collections.abc import Sequence
@@ -17,10 +17,11 @@ from davnet.ops import cpu, dispatch
 from davnet.ops.normalisation import norm_statistics
 
 _BLOCK = 16
-"""The kernels' channels come in multiples of this. The spare ones hold zeros."""
+"""The kernels' channels come in multiples of this. The padding holds zeros."""
 
 
-def suits(inputs: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
+def supports(inputs: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]) -> bool:
+    """Whether the tiled kernels support these arguments of `pool`, and are faster than torch on this CPU."""
     if torch.compiler.is_compiling() or cast(Any, torch.jit).is_tracing() or torch.is_autocast_enabled("cpu"):
         return False
     alike = all(each.is_cpu and each.dtype == inputs.dtype for each in (*weights, *(norm.weight for norm in norms)))
@@ -36,13 +37,18 @@ def pool(
     weights: Sequence[Tensor],
     norms: Sequence[nn.BatchNorm1d],
 ) -> Tensor:
+    """The pooled features (B * M, D) of the groups ``indices`` (B, M, K).
+
+    The first layer is the product of ``inputs`` (B * M * K, C) with ``weights[0]``, plus the rows of ``projected``
+    (B, N, H) at ``indices`` if that is given. Each of ``weights`` (out, in) is followed by its norm and a ReLU.
+    """
     size, rows = indices.shape[2], None
     if projected is not None:
         starts = torch.arange(len(indices))[:, None, None] * projected.shape[1]
-        rows, projected = torch.where(indices < 0, -1, indices + starts).flatten(), _widened(projected.flatten(0, 1))
+        rows, projected = torch.where(indices < 0, -1, indices + starts).flatten(), _padded(projected.flatten(0, 1))
     parameters = []
     for i, (weight, norm) in enumerate(zip(weights, norms, strict=True)):
-        parameters += [_widened(weight.T, both=i > 0), _widened(norm.weight), _widened(norm.bias)]
+        parameters += [_padded(weight.T, both=i > 0), _padded(norm.weight), _padded(norm.bias)]
     frozen = not torch.is_grad_enabled() and not any(norm.training for norm in norms)
     pooled = (_frozen if frozen else cast(Any, _Pooling).apply)(norms, size, rows, projected, inputs, *parameters)
     return cast(Tensor, pooled[:, : len(weights[-1])])
@@ -56,7 +62,7 @@ def _frozen(
     inputs: Tensor,
     *parameters: Tensor,
 ) -> Tensor:
-    """With nothing to measure or to keep, no layer leaves the cache, and a ball's spare slots are skipped."""
+    """The path for inference: no statistics or activations are saved, and a ball's padding is skipped."""
     weights, scales, biases = (list(parameters[i::3]) for i in range(3))
     tables = [_Norm.of(*each, None, len(inputs)).table for each in zip(modules, scales, biases, strict=True)]
     pooled = inputs.new_empty((len(inputs) // size, weights[-1].shape[1]))
@@ -65,7 +71,7 @@ def _frozen(
 
 
 class _Values(NamedTuple):
-    """As ``Values`` in the kernels: either ``stored`` alone, or what the first layer is made from."""
+    """As ``Values`` in the kernels: stored activations, or the inputs that recompute the first layer."""
 
     stored: Tensor | None
     rows: Tensor | None = None
@@ -80,19 +86,19 @@ class _Norm:
     root: Tensor
     """``1 / sqrt(variance + eps)``"""
     share: float
-    """What each row added to the statistics: 0 if they are the running ones."""
+    """The weight of each row in the statistics: 1 / rows, or 0 for running statistics."""
 
     @classmethod
     def of(cls, module: nn.BatchNorm1d, scale: Tensor, bias: Tensor, moments: Tensor | None, rows: int) -> Self:
         batch = None if moments is None else moments[:, : module.num_features].unbind()
-        mean, root = map(_widened, norm_statistics(module, batch, rows)[:2])
+        mean, root = map(_padded, norm_statistics(module, batch, rows)[:2])
         return cls(torch.stack([mean, scale * root, bias]), root, module.training / rows)
 
-    def backward(self, of_bias: Tensor, of_gain: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def backward(self, grad_bias: Tensor, grad_gain: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The ``terms`` of the kernels' ``norm_gradient``, and the gradients of the norm's weight and bias."""
         mean, gain, _ = self.table
-        terms = mean, gain, -self.share * gain * self.root.square() * of_gain, -self.share * gain * of_bias
-        return torch.stack(terms), [of_gain * self.root, of_bias]
+        terms = mean, gain, -self.share * gain * self.root.square() * grad_gain, -self.share * gain * grad_bias
+        return torch.stack(terms), [grad_gain * self.root, grad_bias]
 
 
 class _Pooling(torch.autograd.Function):
@@ -113,7 +119,7 @@ class _Pooling(torch.autograd.Function):
             moments = inputs.new_empty((2, weight.shape[1])) if module.training else None
             if i > 0:
                 last = i == len(weights) - 1
-                out = _large(inputs, count // size if last else count, weight.shape[1])
+                out = _allocate(inputs, count // size if last else count, weight.shape[1])
                 winners = torch.empty(out.shape, dtype=torch.int32) if last else None
                 signs = scales[i].sign()
                 cpu.call("link_forward", *values[-1], norms[-1].table, size, weight, signs, out, winners, moments)
@@ -137,46 +143,46 @@ class _Pooling(torch.autograd.Function):
         projected, rows, inputs, _ = cast(Sequence[Any], values[0])
 
         passed = torch.where(active, gradient, 0).contiguous()
-        terms, of_parameters = norms[-1].backward(passed.sum(dim=0), (passed * centred).sum(dim=0))
+        terms, grad_parameters = norms[-1].backward(passed.sum(dim=0), (passed * centred).sum(dim=0))
         for i in reversed(range(len(values))):
             link, weight = (*values[i], norms[i].table, ctx.size), weights[i + 1]
-            of_norm = inputs.new_empty((2, len(weight)))
+            grad_norm = inputs.new_empty((2, len(weight)))
             if i == len(values) - 1:
-                further = _large(inputs, len(inputs), len(weight))
-                usual = norms[i].table[2].relu() * bool(norms[-1].share)  # Running statistics do notice a shift.
-                of_weight = _pooled_backward(link, usual, weight, terms, passed, winners, further, of_norm)
+                further = _allocate(inputs, len(inputs), len(weight))
+                baseline = norms[i].table[2].relu() * bool(norms[-1].share)  # Only batch statistics ignore a shift.
+                grad_weight = _pooled_backward(link, baseline, weight, terms, passed, winners, further, grad_norm)
             else:
-                further = passed if passed.shape[1] == len(weight) else _large(inputs, len(inputs), len(weight))
-                of_weight = inputs.new_empty(weight.shape)
+                further = passed if passed.shape[1] == len(weight) else _allocate(inputs, len(inputs), len(weight))
+                grad_weight = inputs.new_empty(weight.shape)
                 stored = values[i + 1].stored
-                cpu.call("link_backward", *link, weight.T, stored, terms, passed, further, of_norm, of_weight)
-            passed, (terms, of_scale_and_bias) = further, norms[i].backward(*of_norm)
-            of_parameters = [*of_scale_and_bias, of_weight, *of_parameters]
+                cpu.call("link_backward", *link, weight.T, stored, terms, passed, further, grad_norm, grad_weight)
+            passed, (terms, grad_affine) = further, norms[i].backward(*grad_norm)
+            grad_parameters = [*grad_affine, grad_weight, *grad_parameters]
 
         cpu.call("first_backward", *values[0], terms, passed)
-        of_projected = None
+        grad_projected = None
         if projected is not None:
-            of_projected = torch.ops.davnet.scatter_rows(passed[None], rows.view(1, -1, 1), None, len(projected))[0]
-        of_inputs = passed @ weights[0].T if ctx.needs_input_grad[4] else None
-        return None, None, None, of_projected, of_inputs, inputs.T @ passed, *of_parameters
+            grad_projected = torch.ops.davnet.scatter_rows(passed[None], rows.view(1, -1, 1), None, len(projected))[0]
+        grad_inputs = passed @ weights[0].T if ctx.needs_input_grad[4] else None
+        return None, None, None, grad_projected, grad_inputs, inputs.T @ passed, *grad_parameters
 
 
 def _pooled_backward(
     link: tuple[Any, ...],
-    usual: Tensor,
+    baseline: Tensor,
     weight: Tensor,
     terms: Tensor,
     passed: Tensor,
     winners: Tensor,
     *outputs: Tensor,
 ) -> Tensor:
-    """The gradient of ``weight``, where that of its product is ``gain * passed + (rows - usual) @ sloped + offset``.
+    """The gradient of ``weight``, where its product's is ``gain * passed + (rows - baseline) @ sloped + offset``.
 
-    Taking a ``usual`` row off keeps the sums from cancelling. It changes nothing, since batch norm ignores a shift.
+    Subtracting a ``baseline`` row avoids cancellation in the sums. Batch norm ignores a shift, so the result is equal.
     """
     mean, gain, slope, constant = terms
-    sloped, offset = weight * slope, constant + slope * (usual @ weight - mean)
-    through = torch.vstack([torch.vstack([sloped, offset]) @ weight.T, usual])
+    sloped, offset = weight * slope, constant + slope * (baseline @ weight - mean)
+    through = torch.vstack([torch.vstack([sloped, offset]) @ weight.T, baseline])
     channels, width = weight.shape
     sums = weight.new_empty((width + channels + 1, channels))
     cpu.call("pooled_backward", *link, weight.T, through, gain * passed, winners, *outputs, sums)
@@ -184,12 +190,12 @@ def _pooled_backward(
     return torch.addmm(direct.T + total.T * offset, gram, sloped)
 
 
-def _widened(tensor: Tensor, both: bool = False) -> Tensor:
-    """With zeros up to whole blocks in the last dimension, or in ``both`` of a matrix."""
-    spare = [amount for size in reversed(tensor.shape[-1 - both :]) for amount in (0, -size % _BLOCK)]
-    return pad(tensor, spare) if any(spare) else tensor
+def _padded(tensor: Tensor, both: bool = False) -> Tensor:
+    """Zero-padded to a multiple of `_BLOCK` in the last dimension, or in ``both`` dimensions of a matrix."""
+    padding = [amount for size in reversed(tensor.shape[-1 - both :]) for amount in (0, -size % _BLOCK)]
+    return pad(tensor, padding) if any(padding) else tensor
 
 
-def _large(like: Tensor, rows: int, channels: int) -> Tensor:
-    """NumPy asks for huge pages, which spares most of the page faults of a fresh tensor."""
+def _allocate(like: Tensor, rows: int, channels: int) -> Tensor:
+    """An empty (rows, channels) tensor from NumPy, whose huge pages avoid most page faults."""
     return torch.from_numpy(np.empty((rows, channels), np.float32 if like.dtype == torch.float32 else np.float64))

@@ -27,17 +27,18 @@ __all__ = ["View", "show"]
 
 @dataclass(frozen=True, repr=False)
 class View:
-    """A notebook shows it as it is."""
+    """A drawing of one scene, as `show` returns it. A notebook displays it inline."""
 
     content: Content
     sources: tuple[Path, ...] = ()
     """The files that it was made from."""
 
     def html(self) -> str:
+        """A self-contained HTML page, which needs no network."""
         return render("view.html", title=self.content.title, scene=scene_section(self.content))
 
     def save(self, path: PathLike) -> None:
-        """As a page for ``.html``, or a picture for ``.png``."""
+        """Write an interactive page to a ``.html`` file, or a picture to a ``.png`` file."""
         self.check_target(path := as_path(path))
         with atomic_write(path) as file:
             if path.suffix.lower() == ".html":
@@ -49,7 +50,7 @@ class View:
                 draw(self.content).savefig(file, format="png", dpi=110)
 
     def check_target(self, path: Path) -> None:
-        """Raise if `save` would refuse ``path``."""
+        """Raise `InputError` if ``path`` has another suffix, or would overwrite one of `sources`."""
         if path.suffix.lower() not in (".html", ".png"):
             raise InputError(f"{path}: a view is saved as .html or .png")
         refuse_to_replace(path, self.sources)
@@ -69,10 +70,11 @@ def show(
     min_score: float = 0.25,
     title: str | None = None,
 ) -> View:
-    """A scan or a `Scene`, drawn in metres with z up, with its labels and ``detections`` or those of ``detector``.
+    """Draw a scan or a `Scene` in metres with z up, with its labels and detections.
 
-    A file that lies in a data set brings its ``labels`` along. A ``detector`` adds its votes, the points that each
-    sampler kept, and its distributions.
+    The detections are ``detections``, or else those of ``detector``, which also adds its votes, the points that each
+    sampler kept, and its box distributions. Those that score under ``min_score`` are hidden. ``labels`` is a label
+    file; for a scan inside a data set it defaults to that scan's own.
     """
     if detector and detections is not None:
         raise InputError("give a model or saved predictions, not both")
@@ -103,7 +105,7 @@ def show(
 
 
 def _files_of(source: object) -> list[Path]:
-    """A data set's scan is a function, with its files among the arguments. A depth frame has an image too."""
+    """The files behind ``source``. A data set's scan is a ``partial`` of its files; a depth frame has images too."""
     if isinstance(source, Scene | FormattedScan):
         return _files_of(source.scan)
     if isinstance(source, partial):
@@ -115,7 +117,7 @@ def _files_of(source: object) -> list[Path]:
 
 
 def _import_matplotlib() -> None:
-    """Jupyter names its backend to every program that it starts, also to those that lack it. Pictures need none."""
+    """Import it without ``MPLBACKEND``, which Jupyter sets even for environments that lack its backend."""
     if "matplotlib" in sys.modules or not (backend := os.environ.pop("MPLBACKEND", None)):
         return
     try:

@@ -1,4 +1,4 @@
-"""Pages that hold everything they need. Plotly draws them, from figures that are plain data."""
+"""Self-contained HTML pages. Plotly draws them, from figures given as plain dicts."""
 
 import base64
 import functools
@@ -15,23 +15,24 @@ from davnet.views.content import DETECTED, LABELLED, VOTES, Content, segments
 
 type Figure = dict[str, Any]
 
-_MOST_CAPTIONS = 40
+_MAX_CAPTIONS = 40
 _SAMPLER_COLOURS = "#4575b4", "#00a6a6", "#762a83", "#c51b7d", "#8c510a", "#000000"
 
 
 def render(template: str, **values: Any) -> str:
+    """The HTML of a file in ``templates``, filled with ``values`` and with Plotly's script inlined."""
     from plotly.offline import get_plotlyjs
 
     return _templates().get_template(template).render(plotly=get_plotlyjs(), **values)
 
 
-def plain(text: str) -> str:
-    """Plotly reads tags in text."""
+def escape(text: str) -> str:
+    """``text`` escaped, since Plotly would interpret HTML tags in it."""
     return html.escape(text, quote=False)
 
 
 def scene_section(content: Content) -> dict[str, Any]:
-    """What the template's ``scene`` macro takes."""
+    """The argument of the templates' ``scene`` macro: the 3D figure, the table's rows and the distributions."""
     found, curves = content.found, content.curves
     rows = []
     if found:
@@ -55,14 +56,14 @@ def _templates() -> jinja2.Environment:
 
 def _figure(content: Content) -> Figure:
     names = content.scene.names if not content.found else ()
-    captions = [(box, plain(name), LABELLED) for box, name in zip(content.scene.boxes, names, strict=False)]
+    captions = [(box, escape(name), LABELLED) for box, name in zip(content.scene.boxes, names, strict=False)]
     if content.found:
         scored = zip(content.found.boxes, content.found.names, content.found.scores, strict=True)
-        captions += [(box, f"{plain(name)} {score:.2f}", DETECTED) for box, name, score in scored]
+        captions += [(box, f"{escape(name)} {score:.2f}", DETECTED) for box, name, score in scored]
     annotations = [
         dict(zip("xyz", (box[:3] - content.origin + [0, 0, box[5] / 2]).tolist(), strict=True))
         | {"text": text, "showarrow": False, "yshift": 10, "font": {"color": colour}, "bgcolor": "#ffffffd0"}
-        for box, text, colour in captions[:_MOST_CAPTIONS]
+        for box, text, colour in captions[:_MAX_CAPTIONS]
     ]
     axes = {
         f"{axis}axis": {"title": {"text": f"{axis} - {shift:,.0f}" if shift else axis}, "showspikes": False}
@@ -92,7 +93,7 @@ def _traces(content: Content) -> Iterator[Figure]:
         return trace(name, broken, shown, mode="lines", line={"color": colour, "width": width}, legendgroup=name)
 
     def hovers(name: str, boxes: Floats, texts: Sequence[str], colour: str) -> Figure:
-        text = [plain(each) for each in texts]
+        text = [escape(each) for each in texts]
         style = {"marker": {"size": 3, "color": colour}, "hoverinfo": "text", "hovertext": text, "showlegend": False}
         return trace(name, boxes[:, :3], True, mode="markers", legendgroup=name, **style)
 
@@ -111,7 +112,7 @@ def _traces(content: Content) -> Iterator[Figure]:
         ]
         yield hovers("detections", found.boxes, texts, DETECTED)
     if found and found.uncertainty is not None:
-        # A face is as unsure as its centre and half of its size together.
+        # A face's uncertainty combines those of the centre and of half the size.
         faces = np.hypot(found.uncertainty[:, :3], found.uncertainty[:, 3:6] / 2)
         widened = found.boxes + np.pad(2 * faces, ((0, 0), (3, 1)))
         yield lines("boxes plus their uncertainty", segments(widened, found.tilt), "#f4a582", 2, shown=False)
@@ -123,7 +124,7 @@ def _traces(content: Content) -> Iterator[Figure]:
         )
     for i, (name, points) in enumerate(content.kept.items()):
         marker = {"size": 2.5 + i / 2, "color": _SAMPLER_COLOURS[i % len(_SAMPLER_COLOURS)]}
-        yield trace(plain(name), points, False, mode="markers", marker=marker)
+        yield trace(escape(name), points, False, mode="markers", marker=marker)
 
 
 def _packed(values: ArrayLike) -> dict[str, str]:

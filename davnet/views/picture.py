@@ -10,16 +10,21 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 from davnet.structures.scene import Floats
 from davnet.views.content import DETECTED, LABELLED, VOTES, Content, segments
 
-_MOST_CAPTIONS, _MOST_CURVES = 30, 4
+_MAX_CAPTIONS, _MAX_CURVES = 30, 4
 
 
 def draw(content: Content) -> Figure:
     """The scene in perspective and from above, then what each sampler kept, then the best boxes' distributions."""
-    rows = [(5.0, _draw_scene), *[(2.2, _draw_samplers)] * bool(content.kept)]
-    rows += [(2.1, _draw_curves)] * bool(content.curves and content.found)
+    rows = [(5.0, _draw_scene)]
+    if content.kept:
+        rows.append((2.2, _draw_samplers))
+    if content.curves and content.found:
+        rows.append((2.1, _draw_curves))
     heights = [height for height, _ in rows]
     figure = Figure(figsize=(13, sum(heights) + 0.4), layout="constrained")
-    key = ["labels in green"] * bool(content.scene.names) + ["detections in red"] * (content.found is not None)
+    key = ["labels in green"] if content.scene.names else []
+    if content.found is not None:
+        key.append("detections in red")
     figure.suptitle(": ".join([content.title, ", ".join(key)]) if key else content.title, parse_math=False)
     for (_, fill), part in zip(
         rows, figure.subfigures(len(rows), height_ratios=heights, squeeze=False)[:, 0], strict=True
@@ -35,7 +40,7 @@ def _draw_scene(part: Any, content: Content) -> None:
     grid = part.add_gridspec(1, 2, width_ratios=[3, 2])
     space, above = part.add_subplot(grid[0], projection="3d", computed_zorder=False), part.add_subplot(grid[1])
     space.scatter(*xyz.T, s=size, linewidths=0, depthshade=False, **shade)
-    _from_above(above, content, "From above" + ", with votes in orange" * (content.votes is not None))
+    _from_above(above, content, "From above" if content.votes is None else "From above, with votes in orange")
     if content.votes is not None:
         votes = (content.votes - content.origin)[..., :2]
         above.add_collection(LineCollection(list(votes), colors=VOTES, linewidths=0.3, alpha=0.25))
@@ -50,7 +55,7 @@ def _draw_scene(part: Any, content: Content) -> None:
     texts = (
         [f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)] if found else scene.names
     )
-    for box, text in zip(found.boxes if found else scene.boxes, texts[:_MOST_CAPTIONS], strict=False):
+    for box, text in zip(found.boxes if found else scene.boxes, texts[:_MAX_CAPTIONS], strict=False):
         backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
         top = box[:3] - content.origin + [0, 0, box[5] / 2]
         space.text(*top, text, size=9, ha="center", bbox=backing, parse_math=False, zorder=10)
@@ -78,7 +83,7 @@ def _draw_curves(part: Any, content: Content) -> None:
     row = part.subplots(1, len(curves.names), sharey=True)
     for variable, (axes, name) in enumerate(zip(row, curves.names, strict=True)):
         deviations, probabilities = (
-            each[: min(len(found), _MOST_CURVES), variable] for each in (curves.deviations, curves.probabilities)
+            each[: min(len(found), _MAX_CURVES), variable] for each in (curves.deviations, curves.probabilities)
         )
         drawn = axes.plot(deviations.T, probabilities.T, linewidth=1.2)
         reach = 1.5 * np.abs(deviations[probabilities >= 0.03 * probabilities.max(axis=1, keepdims=True)]).max() + 1e-3
@@ -102,7 +107,7 @@ def _from_above(axes: Any, content: Content, title: str) -> None:
 
 
 def _bounds(content: Content) -> tuple[Floats, Floats]:
-    """Of all but stray points, and of the labels."""
+    """The lower and upper corners (3,) around the labels and all points but outliers."""
     xyz = content.cloud.xyz if len(content.cloud) else content.origin[None]
     ends = np.vstack([np.percentile(xyz, [0.1, 99.9], axis=0), segments(content.scene.boxes).reshape(-1, 3)])
     room = 0.02 * np.ptp(ends, axis=0).max() + 1e-3

@@ -11,14 +11,18 @@ from davnet.metrics.indoor import Matches, average_precision, match, precision_e
 from davnet.metrics.kitti import kitti_frames
 from davnet.structures.scene import Detections, Scene
 from davnet.views.content import gather
-from davnet.views.pages import Figure, plain, render, scene_section
+from davnet.views.pages import Figure, escape, render, scene_section
 
-_WORST_SCENES, _POINTS_A_SCENE, _POINTS_A_CURVE = 3, 30_000, 1000
+_WORST_SCENES, _POINTS_PER_SCENE, _POINTS_PER_CURVE = 3, 30_000, 1000
 
 
 def write_report(
     path: Path, name: str, log: Sequence[Mapping[str, float]], val: Sequence[Scene], found: Sequence[Detections]
 ) -> None:
+    """Write the HTML report of the run ``name``, from the rows of its ``log``.
+
+    ``found`` holds the detections for each scene of ``val``. With no such scenes, only the losses are drawn.
+    """
     terms = [key for key in next((row for row in log if "loss" in row), {}) if key not in ("step", "learning_rate")]
     values: dict[str, Any] = {"title": f"Training {name}", "losses": _curves(log, terms, "loss terms", "log")}
     if val:
@@ -42,8 +46,8 @@ def _curves(log: Sequence[Mapping[str, float]], names: Sequence[str], title: str
     traces = []
     for name in names:
         rows = np.array([(row["step"], row[name]) for row in log if name in row])
-        means = np.array([part.mean(axis=0) for part in np.array_split(rows, min(len(rows), _POINTS_A_CURVE))])
-        traces.append({"name": plain(name), "x": means[:, 0].tolist(), "y": means[:, 1].tolist()})
+        means = np.array([part.mean(axis=0) for part in np.array_split(rows, min(len(rows), _POINTS_PER_CURVE))])
+        traces.append({"name": escape(name), "x": means[:, 0].tolist(), "y": means[:, 1].tolist()})
     return {"data": traces, "layout": _layout("step", title, type=scale)}
 
 
@@ -54,7 +58,7 @@ def _precision_and_recall(matches: Matches, threshold: float) -> Figure:
         recall = np.arange(len(precision) + 1) / count
         traces.append(
             {
-                "name": f"{plain(name)}: AP {100 * average_precision(correct, count):.1f}",
+                "name": f"{escape(name)}: AP {100 * average_precision(correct, count):.1f}",
                 "x": recall.round(4).tolist(),
                 "y": [*precision.round(4).tolist(), 0],
                 "mode": "lines",
@@ -67,7 +71,7 @@ def _precision_and_recall(matches: Matches, threshold: float) -> Figure:
 
 
 def _worst(matches: Matches, threshold: float, val: Sequence[Scene], found: Sequence[Detections]) -> dict[str, Any]:
-    """Mistakes are counted above the score that gives the best F1."""
+    """The scenes with the most misses and false positives, at the score threshold that gives the best F1."""
     correct = matches.correct[threshold]
     f1 = np.cumsum(correct) / (np.arange(1, len(correct) + 1) + sum(matches.boxes.values()))
     least = float(matches.scores[f1.argmax()]) if len(f1) else 1.0
@@ -80,5 +84,5 @@ def _worst(matches: Matches, threshold: float, val: Sequence[Scene], found: Sequ
     for i in np.argsort(-(missed + false), kind="stable")[:_WORST_SCENES].tolist():
         if missed[i] + false[i]:
             title = f"{printable(val[i].id)}: {missed[i]} missed, {false[i]} false"
-            sections.append(scene_section(gather(val[i], title, least, found=found[i], most_points=_POINTS_A_SCENE)))
+            sections.append(scene_section(gather(val[i], title, least, found=found[i], max_points=_POINTS_PER_SCENE)))
     return {"iou": threshold, "least": least, "scenes": sections}

@@ -98,19 +98,19 @@ def test_a_layer_takes_the_fused_kernels_unless_they_are_wrong_on_this_card(chan
     faulty = shutil.copytree(compiler.SOURCES, tmp_path / "csrc") / "cuda" / "fused_layer.cu"
     faulty.write_text(faulty.read_text().replace("value < 0 ? 0 : value", "value"))
 
-    fused_pooling._is_sound.cache_clear()
+    fused_pooling._matches_reference.cache_clear()
     with emulated():
         found = pooled_in_bfloat16(pooling, *inputs)
     assert 0 < (found - expected).norm() < 0.02 * expected.norm()
 
-    fused_pooling._is_sound.cache_clear()
+    fused_pooling._matches_reference.cache_clear()
     with emulated(replaced=faulty), pytest.warns(RuntimeWarning, match="fused_layer kernel is wrong"):
         found = pooled_in_bfloat16(pooling, *inputs)
-    fused_pooling._is_sound.cache_clear()
+    fused_pooling._matches_reference.cache_clear()
     assert (found - expected).norm() < 0.02 * expected.norm()
 
 
 @pytest.mark.parametrize(("inputs", "outputs", "size"), [(64, 128, 64), (128, 256, 32), (112, 224, 16), (64, 96, 1)])
 def test_the_recipes_shapes_are_exact_in_the_emulator(inputs, outputs, size):
     with emulated("shuffled"):
-        assert fused_pooling._is_sound.__wrapped__(torch.device("cpu"), inputs, outputs, size)
+        assert fused_pooling._matches_reference.__wrapped__(torch.device("cpu"), inputs, outputs, size)

@@ -14,6 +14,7 @@ from davnet.structures.boxes import split
 
 
 def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    """Whether each of ``points`` (B, N, 3) lies in or on each of ``boxes`` (B, K, 7), as (B, N, K)."""
     centres, sizes, yaw = split(boxes[:, None])
     cos, sin = _cos_sin(yaw)
     parts = []
@@ -25,6 +26,7 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
+    """The IoU (...) of boxes ``a`` (..., 7) and ``b`` (..., 7), which broadcast."""
     (a_centre, a_size, a_yaw), (b_centre, b_size, b_yaw) = split(a), split(b)
     a_size, b_size = a_size.clamp(min=0), b_size.clamp(min=0)
     (a_cos, a_sin), (b_cos, b_sin) = _cos_sin(a_yaw), _cos_sin(b_yaw)
@@ -78,10 +80,12 @@ def _ratio(part: Tensor, whole: Tensor, negligible: Tensor, otherwise: float) ->
 
 
 def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
+    """The IoU (B, N, M) of every pair from ``a`` (B, N, 7) and ``b`` (B, M, 7)."""
     return torch.cat([paired_iou(part[:, :, None], b[:, None]) for part in in_chunks(a, b)], dim=1)
 
 
 def suppress(boxes: Tensor, groups: Tensor, threshold: float) -> Tensor:
+    """The mask (N,) that greedy NMS keeps of ``boxes`` (N, 7), sorted best first, within each of ``groups`` (N,)."""
     keep = torch.ones_like(groups, dtype=torch.bool)
     for i in range(len(boxes) - 1):
         clashes = (paired_iou(boxes[i], boxes[i + 1 :]) > threshold) & (groups[i + 1 :] == groups[i])

@@ -1,3 +1,8 @@
+"""One layer of a PointNet in bfloat16: batch norm, ReLU and a linear layer, with its backward pass.
+
+``of_gain`` and ``of_bias`` are the gradients of a norm's gain and bias. ``precision`` is ``1 / (variance + eps)``.
+"""
+
 import torch
 from torch import Tensor
 
@@ -5,6 +10,11 @@ from torch import Tensor
 def fused_layer(
     values: Tensor, mean: Tensor, gain: Tensor, bias: Tensor, weight: Tensor, signs: Tensor, size: int
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The product (R, D) of the activations of ``values`` (R, C) with ``weight`` (D, C), argmax, mean and variance.
+
+    With a ``size`` above 1 the product is pooled to (R / size, D): the minimum where ``signs`` (D,) is negative, and
+    the maximum elsewhere. Otherwise the argmax is empty.
+    """
     product = _active(values, mean, gain, bias) @ _rounded(weight).T
     next_variance, next_mean = torch.var_mean(product, dim=0, correction=0)
     if size == 1:
@@ -29,6 +39,10 @@ def fused_layer_backward(
     of_gain: Tensor,
     of_bias: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The gradients of this norm's output (R, C), gain (C,) and bias (C,), and of ``weight`` (D, C).
+
+    ``gradient`` and ``winners`` are shaped like the outputs of `fused_layer`. The rest, each (D,), are the next norm's.
+    """
     active, weight = _active(values, mean, gain, bias), _rounded(weight)
     if size == 1:
         direct = next_gain * gradient
@@ -56,6 +70,7 @@ def spread_gradients(
     of_gain: Tensor,
     of_bias: Tensor,
 ) -> Tensor:
+    """The gradient (R, C) of a batch norm's input ``values``, from the ``gradient`` (R, C) after its ReLU."""
     passed = torch.where(_active(values, mean, gain, bias) > 0, gradient, 0)
     through_statistics = (of_bias + (values - mean) * precision * of_gain) / len(values)
     return (gain * (passed - through_statistics)).bfloat16().contiguous()

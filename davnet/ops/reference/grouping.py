@@ -1,11 +1,12 @@
+"""Gathering and scattering rows by index. Each function puts an extra row before each scene, for the index -1."""
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-# These functions keep a spare row in front of each scene, which is where an index of -1 points.
-
 
 def gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Tensor:
+    """Sums (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), times ``weights`` if given."""
     scenes = torch.arange(len(features), device=features.device)[:, None, None]
     rows = pad(features, (0, 0, 1, 0))[scenes, indices.clamp(min=-1) + 1]
     if weights is not None:
@@ -14,9 +15,10 @@ def gather_rows(features: Tensor, indices: Tensor, weights: Tensor | None) -> Te
 
 
 def gather_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """The maximum (B, M, C) of the rows of ``features`` (B, N, C) at ``indices`` (B, M, K), and its row or -1."""
     if indices.shape[2] == 0:
         indices = pad(indices, (0, 1), value=-1)
-    # Padding repeats the group's first real row, which changes neither the maximum nor its winner.
+    # Padding repeats the group's first real row, which changes neither the maximum nor the argmax.
     first = indices.gather(2, (indices >= 0).byte().argmax(dim=2, keepdim=True))
     indices = torch.where(indices < 0, first, indices).clamp(min=-1)
     scenes = torch.arange(len(features), device=features.device)[:, None, None]
@@ -25,6 +27,7 @@ def gather_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def scatter_rows(values: Tensor, indices: Tensor, weights: Tensor | None, rows: int) -> Tensor:
+    """The transpose of `gather_rows`: (B, rows, C), with each of ``values`` (B, M, C) added at its ``indices``."""
     shares = values[:, :, None].expand(-1, -1, indices.shape[2], -1)
     if weights is not None:
         shares = shares * weights[..., None]

@@ -1,3 +1,5 @@
+"""Sampling and neighbour search. Ties go to the lowest index."""
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
 
 
 def farthest_point_sample(points: Tensor, k: int) -> Tensor:
+    """Indices (B, k) into ``points`` (B, N, C): point 0, then each time the farthest from all earlier picks."""
     picks = points.new_zeros((len(points), k), dtype=torch.int64)
     nearest = torch.where(points.isfinite().all(dim=2), torch.inf, -1).to(points.dtype)
     for i in range(1, k):
@@ -23,6 +26,7 @@ def farthest_point_sample(points: Tensor, k: int) -> Tensor:
 
 
 def ball_query(points: Tensor, centres: Tensor, radius: float, k: int) -> Tensor:
+    """Indices (B, M, k) of the first ``points`` (B, N, 3) within ``radius`` of ``centres`` (B, M, 3), then -1."""
     ranks = torch.arange(1, k + 1, device=points.device)
     parts = []
     for part in in_chunks(centres, points):
@@ -34,6 +38,7 @@ def ball_query(points: Tensor, centres: Tensor, radius: float, k: int) -> Tensor
 
 
 def knn(points: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Distances and indices, both (B, M, k), of the ``points`` (B, N, 3) nearest to ``queries`` (B, M, 3)."""
     distances, indices = [], []
     for part in in_chunks(queries, points):
         squared, order = squared_distances(part, points).sort(dim=2, stable=True)
