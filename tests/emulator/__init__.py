@@ -8,7 +8,6 @@ import ctypes
 import functools
 import hashlib
 import subprocess
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +15,7 @@ from unittest import mock
 
 import pytest
 import torch
+from filelock import FileLock
 
 from davnet.ops import cuda
 from davnet.ops.cuda import compiler, driver
@@ -25,10 +25,39 @@ ORDERS = ("forward", "backward", "shuffled")
 
 _HERE = Path(__file__).parent
 _FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-gnu-unique"]
+_FLAGS += ["-Wl,-Bsymbolic"]
 # A misaligned vector load, which a CPU forgives, is fatal on a GPU.
-_KERNEL_FLAGS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error", "-Wl,-Bsymbolic"]
-_built = tempfile.TemporaryDirectory(prefix="davnet-emulator-")
-_DRIVER = Path(_built.name) / "driver.so"
+_KERNEL_FLAGS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"]
+_CACHE = _HERE.parents[1] / "build" / "emulator"
+
+
+@functools.cache
+def _compiler_version():
+    return subprocess.run(["g++", "-v"], capture_output=True, check=True).stderr
+
+
+def _compile(text, *options):
+    """The path of a library built from ``text``. Test processes and later runs share it, by a hash of its inputs."""
+    command = ["g++", *_FLAGS, "-xc++", "-", "-xnone", *options]
+    path = _CACHE / hashlib.sha256(repr((text, command, _compiler_version())).encode()).hexdigest()
+    _CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            subprocess.run([*command, "-o", path.with_suffix(".part")], input=text.encode(), check=True)
+            path.with_suffix(".part").rename(path)
+    return path
+
+
+@functools.cache
+def _driver():
+    return _compile((_HERE / "driver.cpp").read_text(), "-O2")
+
+
+@functools.cache
+def _preprocessed(source):
+    """With the shim and every header, and with no path, so that the text alone decides what is built."""
+    command = ["g++", *_FLAGS, "-E", "-P", "-include", _HERE / "shim.h", "-xc++", source]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 @functools.cache
@@ -38,8 +67,7 @@ def library():
         pytest.skip(REAL_DRIVER)
     from cuda.bindings._internal import driver as loader
 
-    subprocess.run(["g++", *_FLAGS, "-Wl,-Bsymbolic", _HERE / "driver.cpp", "-o", _DRIVER], check=True)
-    loaded = ctypes.CDLL(_DRIVER)
+    loaded = ctypes.CDLL(_driver())
     # The bindings look for the driver once, at their first call.
     found = SimpleNamespace(_handle_uint=loaded._handle)
     with mock.patch.object(loader, "load_nvidia_dynamic_lib", return_value=found):
@@ -54,13 +82,7 @@ def variable(name):
 @functools.cache
 def _build(source, kernel):
     entry = f'extern "C" void entry(void** arguments) {{ call(&davnet::{kernel}, arguments); }}'
-    path = Path(_built.name) / hashlib.sha256(f"{source} {kernel}".encode()).hexdigest()
-    includes = ["-include", _HERE / "shim.h", "-include", source]
-    subprocess.run(
-        ["g++", *_FLAGS, *_KERNEL_FLAGS, *includes, "-xc++", "-", "-xnone", _DRIVER, "-o", path],
-        input=entry.encode(),
-        check=True,
-    )
+    path = _compile(_preprocessed(source) + entry, *_KERNEL_FLAGS, _driver())
     return compiler.Binary(b"entry", bytes(path) + b"\0")
 
 

@@ -1,4 +1,5 @@
 from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from torch.testing import assert_close
 
 from davnet import ops
 from davnet.layers import BallPooling
+from davnet.ops import cpu, tiled_pooling
 
 RADIUS, NEIGHBOURS = 0.3, 8
 
@@ -14,10 +16,22 @@ RADIUS, NEIGHBOURS = 0.3, 8
 every_path = pytest.mark.parametrize("channels", [0, 3, 20])
 
 
-@pytest.fixture(autouse=True, params=[nullcontext, ops.use_reference], ids=["tiled", "layer by layer"])
-def either_way(request):
-    with request.param():
+@pytest.fixture
+def tiled(monkeypatch):
+    """Takes the tiled kernels even on a CPU where torch's products are faster, and fails unless they ran."""
+    monkeypatch.setattr(cpu.extension(), "has_fast_products", lambda: True)
+    with mock.patch.object(tiled_pooling, "pool", wraps=tiled_pooling.pool) as pool:
         yield
+    assert pool.called, "the tiled kernels did not run"
+
+
+@pytest.fixture(params=["tiled", "layer by layer"])
+def either_way(request):
+    if request.param == "tiled":
+        yield request.getfixturevalue("tiled")
+    else:
+        with ops.use_reference():
+            yield
 
 
 def pooling_with_varied_norms(channels, widths):
@@ -55,11 +69,7 @@ def scene(channels, balls):
     return [each.requires_grad_() for each in (xyz, torch.randn(2, 100, channels).double(), centres)]
 
 
-@every_path
-@pytest.mark.parametrize("widths", [(6,), (6, 5, 7), (16, 48), (20, 32, 40, 17)])
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("balls", [21, 150])
-def test_values_gradients_and_statistics_match_dense_convolutions(channels, widths, training, balls):
+def assert_matches_dense_convolutions(channels, widths, training, balls):
     pooling = pooling_with_varied_norms(channels, widths).train(training)
     network, inputs = as_convolutions(pooling), scene(channels, balls=balls)
     ours, theirs = pooling(*inputs), pool_densely(network, *inputs)
@@ -79,7 +89,23 @@ def test_values_gradients_and_statistics_match_dense_convolutions(channels, widt
 
 
 @every_path
-def test_single_precision_stays_close_to_double(channels):
+@pytest.mark.parametrize("widths", [(6, 5, 7), (16, 48), (20, 32, 40, 17)])
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("balls", [21, 150])
+def test_values_gradients_and_statistics_match_dense_convolutions(either_way, channels, widths, training, balls):
+    assert_matches_dense_convolutions(channels, widths, training, balls)
+
+
+@every_path
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("backend", [nullcontext, ops.use_reference])
+def test_a_single_layer_which_is_never_tiled_matches_dense_convolutions(backend, channels, training):
+    with backend():
+        assert_matches_dense_convolutions(channels, (6,), training, balls=150)
+
+
+@every_path
+def test_single_precision_stays_close_to_double(either_way, channels):
     pooling, inputs = pooling_with_varied_norms(channels, (16, 24, 32)), scene(channels, balls=300)
     results = []
     for dtype in (torch.float64, torch.float32):
@@ -90,7 +116,7 @@ def test_single_precision_stays_close_to_double(channels):
 
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.parametrize("mode", [nullcontext, torch.no_grad])
-def test_a_nan_is_not_lost_in_the_maximum(training, mode):
+def test_a_nan_is_not_lost_in_the_maximum(either_way, training, mode):
     xyz, features, centres = (each.detach() for each in scene(3, balls=5))
     features[0] = torch.nan
     with mode():
@@ -99,7 +125,7 @@ def test_a_nan_is_not_lost_in_the_maximum(training, mode):
 
 @every_path
 @pytest.mark.parametrize("mode", [nullcontext, torch.no_grad])
-def test_an_empty_ball_sees_zeros(channels, mode):
+def test_an_empty_ball_sees_zeros(either_way, channels, mode):
     pooling = pooling_with_varied_norms(channels, (6, 7)).eval()
     xyz, features, centres = scene(channels, balls=3)
     expected = as_convolutions(pooling)(torch.zeros(1, 3 + channels, 1, 1).double()).flatten()
@@ -113,10 +139,24 @@ def test_features_of_another_width_are_refused(built_for, given):
         pooling_with_varied_norms(built_for, (6, 7))(*scene(given, balls=3))
 
 
-def test_a_last_norm_of_weight_zero_learns_from_each_balls_first_point_and_the_result_can_be_changed():
+def test_a_last_norm_of_weight_zero_learns_from_each_balls_first_point_and_the_result_can_be_changed(tiled):
     pooling, inputs = pooling_with_varied_norms(3, (6, 7)), scene(3, balls=20)
     norm = pooling.mlp[1].norm
     nn.init.zeros_(norm.weight), nn.init.ones_(norm.bias)
     found = torch.autograd.grad(pooling(*inputs).add_(1).sum(), norm.weight)
     with ops.use_reference():
         assert_close(found, torch.autograd.grad(pooling(*inputs).sum(), norm.weight))
+
+
+def test_tiled_pooling_is_as_accurate_as_the_reference_on_activations_far_from_zero(tiled):
+    pooling, points = BallPooling(3, 0.3, 8, (16, 16)), torch.rand(2, 100, 3)
+    nn.init.constant_(pooling.mlp[0].norm.bias, 3), nn.init.constant_(pooling.mlp[0].norm.weight, 0.03)
+
+    def gradient(dtype):
+        pooled = pooling.to(dtype)(*[points.to(dtype)] * 3)
+        return torch.autograd.grad(pooled.square().sum(), pooling.mlp[1].linear.weight)[0]
+
+    found = gradient(torch.float32)
+    with ops.use_reference():
+        plain, exact = gradient(torch.float32), gradient(torch.float64)
+    assert (found - exact).norm() <= (plain - exact).norm()

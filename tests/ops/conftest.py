@@ -1,14 +1,15 @@
-"""One suite for every backend. To add a backend, write a context manager for it and list it in `BACKENDS`."""
+"""One suite for every backend. To add a backend, write a context manager for it and list it in `NATIVE`."""
 
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
 
 from davnet import ops
-from davnet.ops import cpu, cuda
+from davnet.ops import cpu, cuda, dispatch
 from tests.emulator import ORDERS, emulated
 
 
@@ -32,7 +33,8 @@ class Backend:
     def assert_matches_reference(self, operator, *arguments, tolerance=1e-6):
         """In every dtype. Indices and masks must be equal; ``tolerance`` is for floats alone."""
         for dtype in self.dtypes:
-            results = self.run(operator, *arguments, dtype=dtype)
+            with requiring_kernels():
+                results = self.run(operator, *arguments, dtype=dtype)
             with ops.use_reference():
                 expected = operator(*(_moved(each, "cpu", dtype) for each in arguments))
             if not isinstance(results, tuple):
@@ -53,6 +55,21 @@ def _moved(value, device, dtype):
 
 
 @contextmanager
+def requiring_kernels():
+    """Fails if any operator falls back on its reference, which would then be compared with itself."""
+    run_on_cpu = cpu.run
+
+    def run(operator, *arguments):
+        assert not cuda.on_card(arguments[0]), f"no CUDA kernel ran {operator}"
+        assert run_on_cpu(operator, *arguments), f"no C++ kernel ran {operator}"
+        return True
+
+    assert not dispatch.references_forced(), "take the `native` fixture in place of `backend`"
+    with mock.patch.object(cpu, "run", run):  # The dispatcher's last choice before the reference.
+        yield
+
+
+@contextmanager
 def reference_backend():
     with ops.use_reference():
         yield Backend(torch.device("cpu"), (torch.float32, torch.float64))
@@ -60,7 +77,7 @@ def reference_backend():
 
 @contextmanager
 def cpu_backend():
-    assert cpu.extension() is not None, "the C++ kernels did not load, so the references would meet themselves"
+    assert cpu.extension() is not None, "the C++ kernels did not load"
     yield Backend(torch.device("cpu"), (torch.float32, torch.float64))
 
 
@@ -76,17 +93,29 @@ def emulated_backend(order):
         yield chosen
 
 
-BACKENDS = {"reference": reference_backend, "cpu": cpu_backend}
+NATIVE = {"cpu": cpu_backend}
 if torch.cuda.is_available():
-    BACKENDS["cuda"] = cuda_backend
+    NATIVE["cuda"] = cuda_backend
 else:
-    BACKENDS |= {f"emulated-{order}": partial(emulated_backend, order) for order in ORDERS}
+    NATIVE |= {f"emulated-{order}": partial(emulated_backend, order) for order in ORDERS}
+BACKENDS = {"reference": reference_backend} | NATIVE
 
 
-@pytest.fixture(params=BACKENDS)
-def backend(request):
-    with BACKENDS[request.param]() as chosen:
-        yield chosen
+def backend_fixture(names):
+    @pytest.fixture(params=names)
+    def fixture(request):
+        with BACKENDS[request.param]() as chosen:
+            yield chosen
+
+    return fixture
+
+
+backend = backend_fixture([name for name in BACKENDS if name not in ("emulated-forward", "emulated-backward")])
+"""The reference and each kind of kernel, once."""
+each_order = backend_fixture(list(BACKENDS))
+"""With each of the emulator's thread orders too, for inputs that are large enough to show a race."""
+native = backend_fixture(list(NATIVE))
+"""As that, without the reference, for tests that compare with it."""
 
 
 @pytest.fixture

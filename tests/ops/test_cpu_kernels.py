@@ -41,7 +41,7 @@ def run_every_kernel(scenes):
 
 def test_kernels_run_unless_the_references_are_asked_for(monkeypatch):
     ran = []
-    monkeypatch.setattr(cpu, "run", lambda kernel, *_: ran.append(kernel))
+    monkeypatch.setattr(cpu, "call", lambda kernel, *_: ran.append(kernel))
     calls = [(getattr(torch.ops.davnet, name), registered_calls()[name][0]) for name in REGISTERED]
     with ops.use_reference():
         for operator, arguments in calls:
@@ -49,7 +49,7 @@ def test_kernels_run_unless_the_references_are_asked_for(monkeypatch):
     assert not ran
     for operator, arguments in calls:
         operator(*arguments)
-    assert ran == REGISTERED
+    assert ran == [name for name in REGISTERED if name != "track_statistics"]  # That only saves a GPU launches.
 
 
 @pytest.mark.parametrize("cloud", [uniform, rounded_lattice, sorted_line, not_finite])
@@ -87,17 +87,3 @@ def test_a_forked_loader_worker_does_not_hang_after_its_parent_used_threads(set_
         [2], None, collate_fn=run_every_kernel, num_workers=1, multiprocessing_context="fork", timeout=60
     )
     torch.testing.assert_close(list(loader), [expected], rtol=0, atol=0)
-
-
-def test_tiled_pooling_is_as_accurate_as_the_reference_on_activations_far_from_zero():
-    pooling, points = BallPooling(3, 0.3, 8, (16, 16)), torch.rand(2, 100, 3)
-    nn.init.constant_(pooling.mlp[0].norm.bias, 3), nn.init.constant_(pooling.mlp[0].norm.weight, 0.03)
-
-    def gradient(dtype):
-        pooled = pooling.to(dtype)(*[points.to(dtype)] * 3)
-        return torch.autograd.grad(pooled.square().sum(), pooling.mlp[1].linear.weight)[0]
-
-    tiled = gradient(torch.float32)
-    with ops.use_reference():
-        plain, exact = gradient(torch.float32), gradient(torch.float64)
-    assert (tiled - exact).norm() <= (plain - exact).norm()

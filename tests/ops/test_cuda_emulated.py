@@ -1,9 +1,11 @@
 """What the shared suite leaves out: that the emulator can catch faults, and how kernels are launched."""
 
 import ctypes
+import functools
 import re
 import shutil
 import warnings
+from unittest import mock
 
 import pytest
 import torch
@@ -22,8 +24,21 @@ BARRIERS = [
 ]
 
 
-def faulty_operators():
-    return [verdict.operator for verdict in selftest.check_operators(torch.device("cpu")) if verdict.fault]
+@functools.cache
+def calls_that_launch(file):
+    """Those of the self-test's calls that run a kernel from ``file``."""
+    found = []
+    for name, arguments in selftest.sample_calls():
+        with emulated(), mock.patch.object(cuda.driver, "_loaded", return_value=(mock.Mock(), None)) as load:
+            getattr(torch.ops.davnet, name)(*arguments)
+        if any(call.args[1] == file for call in load.call_args_list):
+            found.append((name, arguments))
+    assert found
+    return found
+
+
+def has_fault(calls):
+    return any(selftest._fault(*call, torch.device("cpu")) for call in calls)
 
 
 def test_only_the_bindings_see_the_emulated_driver():
@@ -32,8 +47,9 @@ def test_only_the_bindings_see_the_emulated_driver():
     assert torch.cuda.device_count() == 0
 
 
-def test_the_self_test_reaches_every_emulated_kernel():
-    with emulated() as loaded:
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_self_test_reaches_every_emulated_kernel(order):
+    with emulated(order) as loaded:
         verdicts = selftest.check_operators(torch.device("cpu"))
     assert {(verdict.backend, verdict.fault) for verdict in verdicts} == {("CUDA", None)}
     with_kernels = set(torch.ops.davnet) - {"draw_points", "find_pose"}  # Exported programs call those two.
@@ -50,8 +66,9 @@ def test_the_emulator_notices_a_removed_barrier(file, place, tmp_path):
     (sources / "cuda" / file).write_text(text[:place] + text[place + len(BARRIER) :])
 
     def noticed(order):
+        calls = calls_that_launch(file)
         with emulated(order, replaced=sources / "cuda" / file):
-            return faulty_operators()
+            return has_fault(calls)
 
     assert any(map(noticed, ORDERS))
 
@@ -70,15 +87,18 @@ def test_emulated_nms_carries_over_from_one_set_of_rows_to_the_next(order, monke
     boxes, scores = random_boxes(333, spread=3), torch.rand(333)
     expected = ops.nms_3d(boxes, scores, 0.05)
     monkeypatch.setattr(cuda.boxes, "_NMS_ROWS", 64)
-    with emulated(order):
+    with emulated(order) as loaded:
         assert torch.equal(ops.nms_3d(boxes, scores, 0.05), expected)
+    assert loaded
 
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_emulated_norm_strides_over_more_rows_than_it_has_threads(order, monkeypatch):
+    calls = calls_that_launch("normalisation.cu")
     monkeypatch.setattr(cuda.normalisation, "_MOST_PARTS", 2)
     with emulated(order):
-        assert faulty_operators() == []
+        assert not has_fault(calls)
+        assert not cuda.failures
 
 
 def test_emulated_kernels_take_views_that_start_at_any_address():

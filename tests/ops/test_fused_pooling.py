@@ -59,17 +59,17 @@ def large(*case):
         *large(4001, 32, (64, 96, 128)),
     ],
 )
-def test_values_gradients_and_statistics_match_torchs_layers(backend, groups, size, widths):
+def test_values_gradients_and_statistics_match_torchs_layers(each_order, groups, size, widths):
     network, values = layers(widths), (torch.randn(groups * size, widths[0]) + 1).bfloat16()
     upstream = torch.randn(groups, widths[-1]).bfloat16()
     expected = results(
         in_torch,
-        values.to(backend.device, torch.float64),
+        values.to(each_order.device, torch.float64),
         size,
-        copy.deepcopy(network).to(backend.device, torch.float64),
+        copy.deepcopy(network).to(each_order.device, torch.float64),
         upstream,
     )
-    found = results(fused, values.to(backend.device), size, network.to(backend.device), upstream)
+    found = results(fused, values.to(each_order.device), size, network.to(each_order.device), upstream)
     errors = [float((a - b).norm() / b.norm()) for a, b in zip(found, expected, strict=True)]
     assert errors[0] < 0.005
     assert max(errors) < 0.08

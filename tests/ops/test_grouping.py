@@ -33,8 +33,8 @@ def test_interpolate_is_a_weighted_sum_of_groups(backend):
 
 
 @pytest.mark.parametrize("channels", [1, 3, 8, 17, 68])
-def test_values_and_gradients_match_the_reference(backend, channels):
-    backend.assert_matches_reference(interpolate_with_gradients, *links(31, 45, 3, channels), tolerance=2e-5)
+def test_values_and_gradients_match_the_reference(native, channels):
+    native.assert_matches_reference(interpolate_with_gradients, *links(31, 45, 3, channels), tolerance=2e-5)
 
 
 def test_group_max_skips_padding(backend):
@@ -45,11 +45,11 @@ def test_group_max_skips_padding(backend):
 
 
 @pytest.mark.parametrize("channels", [3, 24])
-def test_group_max_and_its_winners_match_the_reference_among_ties(backend, channels):
+def test_group_max_and_its_winners_match_the_reference_among_ties(native, channels):
     features, indices, _ = links(31, 45, 6, channels)
-    backend.assert_matches_reference(torch.ops.davnet.gather_max, features.round(), indices)
-    halved = backend.run(ops.group_max, features, indices, dtype=torch.bfloat16)
-    assert torch.equal(halved, backend.run(ops.group_max, features, indices, dtype=torch.float32).bfloat16())
+    native.assert_matches_reference(torch.ops.davnet.gather_max, features.round(), indices)
+    halved = native.run(ops.group_max, features, indices, dtype=torch.bfloat16)
+    assert torch.equal(halved, native.run(ops.group_max, features, indices, dtype=torch.float32).bfloat16())
 
 
 def test_padding_ignores_its_weight_and_every_row(backend):

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -73,16 +74,14 @@ def test_overlaps_match_shapely(backend, make):
             torch.testing.assert_close(backend.run(iou, a, b, dtype=dtype).double(), expected, rtol=0, atol=tolerance)
 
 
-def test_batches_match_the_reference(backend):
-    backend.assert_matches_reference(ops.box_iou_3d, random_boxes(3, 17), random_boxes(3, 33))
+def test_batches_match_the_reference(native):
+    native.assert_matches_reference(ops.box_iou_3d, random_boxes(3, 17), random_boxes(3, 33))
 
 
 @pytest.mark.parametrize("make", [random_boxes, turned_aligned_boxes, nearly_aligned_boxes, slivers])
-def test_float32_overlaps_equal_the_reference_to_the_bit_so_that_nms_agrees(backend, make):
+def test_float32_overlaps_equal_the_reference_to_the_bit_so_that_nms_agrees(native, make):
     boxes = make(60)
-    with ops.use_reference():
-        expected = ops.box_iou_3d(boxes, boxes)
-    assert torch.equal(backend.run(ops.box_iou_3d, boxes, boxes, dtype=torch.float32), expected)
+    replace(native, dtypes=(torch.float32,)).assert_matches_reference(ops.box_iou_3d, boxes, boxes, tolerance=0)
 
 
 def test_distance_from_the_origin_costs_no_accuracy(backend):

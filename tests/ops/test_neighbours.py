@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from davnet import ops
+from davnet.ops.cuda.points import MOST_NEIGHBOURS
 from tests.ops.inputs import CLOUDS, lattice, uniform
 
 ORIGIN = torch.zeros(1, 1, 3)
@@ -17,21 +18,27 @@ def scipy_tree(points):
 
 @pytest.mark.parametrize("cloud", CLOUDS)
 @pytest.mark.parametrize("radius", [0.3, 0.5])
-def test_balls_equal_the_reference(backend, cloud, radius):
-    backend.assert_matches_reference(ops.ball_query, cloud(1001), cloud(37), radius, 19)
+def test_balls_equal_the_reference(native, cloud, radius):
+    native.assert_matches_reference(ops.ball_query, cloud(1001), cloud(37), radius, 19)
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-@pytest.mark.parametrize("k", [1, 3, 7, 17, 41])
-def test_nearest_neighbours_equal_the_reference(backend, cloud, k):
-    backend.assert_matches_reference(ops.knn, cloud(601), cloud(37), k)
+@pytest.mark.parametrize("k", [1, 3, 7, 17, MOST_NEIGHBOURS])
+def test_nearest_neighbours_equal_the_reference(native, cloud, k):
+    native.assert_matches_reference(ops.knn, cloud(601), cloud(37), k)
 
 
 @pytest.mark.parametrize("count", [1, 7, 33, 129])
-def test_asking_for_every_point_equals_the_reference(backend, count):
-    backend.assert_matches_reference(ops.knn, lattice(count), lattice(5), count)
+def test_asking_for_every_point_equals_the_reference(native, count):
+    native.assert_matches_reference(ops.knn, lattice(count), lattice(5), min(count, MOST_NEIGHBOURS))
     for radius in (0.0, 1.0, 1e30, math.inf):
-        backend.assert_matches_reference(ops.ball_query, lattice(count), lattice(5), radius, count + 2)
+        native.assert_matches_reference(ops.ball_query, lattice(count), lattice(5), radius, count + 2)
+
+
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_many_nearest_neighbours_equal_the_reference(native_cpu, cloud):
+    native_cpu.assert_matches_reference(ops.knn, cloud(601), cloud(37), 41)
+    native_cpu.assert_matches_reference(ops.knn, cloud(129), cloud(5), 129)
 
 
 def test_balls_hold_the_first_points_that_scipy_finds(backend):
@@ -43,11 +50,12 @@ def test_balls_hold_the_first_points_that_scipy_finds(backend):
         assert found[scene].tolist() == [(ball + [-1] * 12)[:12] for ball in balls]
 
 
-def test_nearest_neighbours_are_those_that_scipy_finds(backend):
+@pytest.mark.parametrize("k", [5, MOST_NEIGHBOURS + 1])  # A GPU leaves the second to the reference.
+def test_nearest_neighbours_are_those_that_scipy_finds(backend, k):
     points, queries = uniform(1000), uniform(40) * 1.3
-    distances, indices = backend.run(ops.knn, points, queries, 5)
+    distances, indices = backend.run(ops.knn, points, queries, k)
     for scene in range(2):
-        expected_distances, expected_indices = scipy_tree(points[scene]).query(queries[scene], 5)
+        expected_distances, expected_indices = scipy_tree(points[scene]).query(queries[scene], k)
         assert indices[scene].tolist() == expected_indices.tolist()
         assert distances[scene].numpy() == pytest.approx(expected_distances, abs=1e-6)
 

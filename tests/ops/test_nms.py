@@ -21,13 +21,13 @@ def greedy(overlaps, scores, threshold, groups):
 
 @pytest.mark.parametrize("group_count", [1, 3])
 @pytest.mark.parametrize(("nms", "from_above"), [(ops.nms_3d, False), (ops.nms_bev, True)])
-def test_kept_boxes_match_greedy_suppression_on_shapely(backend, nms, from_above, group_count):
+def test_kept_boxes_match_greedy_suppression_on_shapely(each_order, nms, from_above, group_count):
     boxes, scores, groups = random_boxes(70, spread=1.2), torch.rand(70), torch.randint(group_count, (70,))
     overlaps = shapely_iou(boxes, boxes, from_above).tolist()
     for threshold in (0.0, 0.1, 0.3):
         expected = greedy(overlaps, scores, threshold, groups.tolist())
         assert 1 < len(expected) < 70
-        assert backend.run(nms, boxes, scores, threshold, groups if group_count > 1 else None).tolist() == expected
+        assert each_order.run(nms, boxes, scores, threshold, groups if group_count > 1 else None).tolist() == expected
 
 
 def test_the_mask_marks_the_kept_boxes(backend):
@@ -36,18 +36,18 @@ def test_the_mask_marks_the_kept_boxes(backend):
     assert backend.run(ops.nms_3d_mask, boxes, scores, 0.1).nonzero()[:, 0].tolist() == sorted(kept.tolist())
 
 
-def test_boxes_of_mixed_sizes_with_tied_scores_equal_the_reference(backend):
+def test_boxes_of_mixed_sizes_with_tied_scores_equal_the_reference(native):
     boxes = random_boxes(151, spread=6)
     boxes[::20, 3:5] *= 8
     boxes[range(1, 8), range(7)] = math.nan
     boxes[range(11, 18), range(7)] = math.inf
-    backend.assert_matches_reference(ops.nms_3d, boxes, torch.randint(5, (151,)).float(), 0.01)
+    native.assert_matches_reference(ops.nms_3d, boxes, torch.randint(5, (151,)).float(), 0.01)
 
 
 @pytest.mark.parametrize("threshold", [0.0, 0.25, 1 / 3, 0.5, 1.0])
-def test_overlaps_within_rounding_of_the_threshold_equal_the_reference(backend, threshold):
+def test_overlaps_within_rounding_of_the_threshold_equal_the_reference(native, threshold):
     boxes = turned_aligned_boxes(100)
-    backend.assert_matches_reference(ops.nms_3d, boxes, torch.rand(100), threshold)
+    native.assert_matches_reference(ops.nms_3d, boxes, torch.rand(100), threshold)
 
 
 def test_a_suppressed_box_suppresses_nothing(backend):

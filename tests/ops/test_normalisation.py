@@ -47,13 +47,13 @@ def assert_matches_torch(backend, values, norm, float32_tolerance=1e-4):
     [(2, 1, 1), (1, 5, 3), (37, 1, 19), (13, 7, 33), (530, 2, 5), (1100, 1, 3), (90, 1, 24), (40, 3, 136)],
     ids=str,
 )
-def test_values_gradients_and_statistics_match_torch(backend, shape, training):
-    assert_matches_torch(backend, torch.randn(shape) * 2 + 1, used_norm(shape[2], training))
+def test_values_gradients_and_statistics_match_torch(each_order, shape, training):
+    assert_matches_torch(each_order, torch.randn(shape) * 2 + 1, used_norm(shape[2], training))
 
 
 @in_both_modes
-def test_the_first_of_equal_rows_takes_the_gradient(backend, training):
-    assert_matches_torch(backend, torch.randn(9, 2, 5).repeat(1, 3, 1), used_norm(5, training))
+def test_the_first_of_equal_rows_takes_the_gradient(each_order, training):
+    assert_matches_torch(each_order, torch.randn(9, 2, 5).repeat(1, 3, 1), used_norm(5, training))
 
 
 @pytest.mark.parametrize("size", [1, 4])

@@ -10,7 +10,7 @@ from davnet.ops.cuda import compiler, driver
 KERNEL = "boxes.cu", "read_boxes<float>"
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
 
@@ -37,7 +37,7 @@ def test_nvrtc_compiles_every_kernel(dtype, architecture, monkeypatch):
     kernels = kernels_launched(dtype, architecture, monkeypatch)
     assert len(kernels) > 10
     for file, kernel in kernels:
-        binary = compiler.compile_kernel(file, kernel, architecture)
+        binary = compiler.cached_binary(file, kernel, architecture)  # Anew whenever a source or NVRTC changes.
         assert binary.cubin.startswith(b"\x7fELF")
         assert binary.symbol in binary.cubin
 
@@ -47,8 +47,10 @@ def test_nvrtc_errors_carry_the_compilers_words():
         compiler.compile_kernel("boxes.cu", "no_such_kernel", 90)
 
 
-def test_nvrtc_runs_once_for_each_kernel_card_and_source(monkeypatch):
+def test_nvrtc_runs_once_for_each_kernel_card_and_source(empty_cache, monkeypatch):
     first = compiler.cached_binary(*KERNEL, 90)
+    assert first.cubin.startswith(b"\x7fELF")
+    assert first.symbol in first.cubin
     assert compiler.cached_binary(*KERNEL, 75) != first
     monkeypatch.setattr(compiler, "compile_kernel", lambda *_: compiler.Binary(b"new", b"binary"))
     assert compiler.cached_binary(*KERNEL, 90) == first
@@ -57,7 +59,7 @@ def test_nvrtc_runs_once_for_each_kernel_card_and_source(monkeypatch):
     assert compiler.cached_binary(*KERNEL, 90).symbol == b"new"
 
 
-def test_the_nvrtc_cache_never_shows_half_a_file_to_another_rank(monkeypatch):
+def test_the_nvrtc_cache_never_shows_half_a_file_to_another_rank(empty_cache, monkeypatch):
     binary = compiler.Binary(b"name", bytes(range(256)) * 20_000)
     monkeypatch.setattr(compiler, "compile_kernel", lambda *_: binary)
     with ThreadPoolExecutor(8) as ranks:
@@ -66,6 +68,6 @@ def test_the_nvrtc_cache_never_shows_half_a_file_to_another_rank(monkeypatch):
     assert len(list(compiler.cache_folder().iterdir())) == 4
 
 
-def test_nvrtc_works_without_a_writable_cache(tmp_path):
+def test_nvrtc_works_without_a_writable_cache(empty_cache, tmp_path):
     (tmp_path / "davnet").write_text("A file where the folder would be.")
     assert compiler.cached_binary(*KERNEL, 90).cubin

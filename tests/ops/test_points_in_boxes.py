@@ -10,13 +10,13 @@ from tests.ops.inputs import CLOUDS, aligned_boxes, footprint, random_boxes, uni
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-def test_membership_equals_the_reference(backend, cloud):
-    backend.assert_matches_reference(ops.points_in_boxes, cloud(331), torch.stack([random_boxes(9), aligned_boxes(9)]))
+def test_membership_equals_the_reference(native, cloud):
+    native.assert_matches_reference(ops.points_in_boxes, cloud(331), torch.stack([random_boxes(9), aligned_boxes(9)]))
 
 
-def test_rounding_at_the_corners_equals_the_reference(backend):
+def test_rounding_at_the_corners_equals_the_reference(native):
     boxes = random_boxes(40)
-    backend.assert_matches_reference(ops.points_in_boxes, corners(boxes).flatten(0, 1), boxes)
+    native.assert_matches_reference(ops.points_in_boxes, corners(boxes).flatten(0, 1), boxes)
 
 
 def test_membership_matches_shapely(backend):

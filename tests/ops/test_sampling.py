@@ -12,23 +12,23 @@ def on_x_axis(*positions):
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-def test_picks_equal_the_reference(backend, cloud):
-    backend.assert_matches_reference(ops.farthest_point_sample, cloud(1201), 50)
+def test_picks_equal_the_reference(native, cloud):
+    native.assert_matches_reference(ops.farthest_point_sample, cloud(1201), 50)
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-def test_picks_from_a_large_scene_equal_the_reference(backend, cloud):
-    backend.assert_matches_reference(ops.farthest_point_sample, cloud(8501), 30)
+def test_picks_from_a_large_scene_equal_the_reference(native, cloud):
+    native.assert_matches_reference(ops.farthest_point_sample, cloud(8501), 30)
 
 
-def test_picks_from_a_scene_of_several_points_a_thread_equal_the_reference(backend):
-    backend.assert_matches_reference(ops.farthest_point_sample, uniform(70_001)[:1], 60)
-    backend.assert_matches_reference(ops.farthest_point_sample, torch.rand(1, 2100, 5), 20)
+def test_picks_from_a_scene_of_several_points_a_thread_equal_the_reference(native):
+    native.assert_matches_reference(ops.farthest_point_sample, uniform(70_001)[:1], 60)
+    native.assert_matches_reference(ops.farthest_point_sample, torch.rand(1, 2100, 5), 20)
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 9, 33, 257])
-def test_picking_every_point_equals_the_reference(backend, count):
-    backend.assert_matches_reference(ops.farthest_point_sample, uniform(count), count)
+def test_picking_every_point_equals_the_reference(native, count):
+    native.assert_matches_reference(ops.farthest_point_sample, uniform(count), count)
 
 
 @pytest.mark.parametrize("channels", [3, 4, 19])
@@ -40,10 +40,10 @@ def test_each_pick_is_the_farthest_from_those_before_it(backend, channels):
 
 
 @pytest.mark.parametrize("channels", [4, 35])
-def test_exact_ties_among_features_equal_the_reference(backend, channels):
+def test_exact_ties_among_features_equal_the_reference(native, channels):
     points = torch.randint(3, (2, 131, channels)).float()
     points[0, 0, -1], points[1, 5, 3] = math.nan, math.inf
-    backend.assert_matches_reference(ops.farthest_point_sample, points, 40)
+    native.assert_matches_reference(ops.farthest_point_sample, points, 40)
 
 
 def test_ties_go_to_the_lowest_index(backend):

@@ -11,23 +11,23 @@ def keys_of(cells):
 
 
 @pytest.mark.parametrize("count", [0, 1, 300])
-def test_the_table_names_each_voxels_neighbours(backend, count):
+def test_the_table_names_each_voxels_neighbours(each_order, count):
     cells = torch.randint(9, (count, 3)).unique(dim=0)
     rows = {tuple(cell): row for row, cell in enumerate(cells.tolist())}
     expected = [
         [rows.get(tuple(cell), -1) for cell in (cells + torch.tensor(step)).tolist()]
         for step in product((-1, 0, 1), repeat=3)
     ]
-    assert backend.run(voxel_neighbours, keys_of(cells), 100, 10).tolist() == expected
+    assert each_order.run(voxel_neighbours, keys_of(cells), 100, 10).tolist() == expected
 
 
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(0, 4, 4), (1, 1, 1), (300, 5, 7), (600, 16, 36)])
-def test_convolution_matches_the_reference(backend, rows, inputs, outputs):
+def test_convolution_matches_the_reference(native, rows, inputs, outputs):
     table = torch.randint(-50, 50, (8, rows)).clamp(min=-1).int()
     features, weight = torch.randn(50, inputs), torch.randn(outputs, 2, 2, 2, inputs)
-    backend.assert_matches_reference(convolve, features, weight, table, tolerance=1e-4)
+    native.assert_matches_reference(convolve, features, weight, table, tolerance=1e-4)
     gradient = torch.randn(rows, outputs)
-    backend.assert_matches_reference(torch.ops.davnet.correlate_rows, features, gradient, table, tolerance=1e-4)
+    native.assert_matches_reference(torch.ops.davnet.correlate_rows, features, gradient, table, tolerance=1e-4)
 
 
 def test_convolution_has_the_right_gradients(backend):
