@@ -14,15 +14,15 @@ from davnet.training.log import read_log
 
 
 def recipes(scenes, minutes):
-    """All have the input, augmentation, schedule and refiner that `auto` chooses."""
+    """All have the input, augmentation, schedule and NMS that `auto` chooses."""
     voting = davnet.recipes.auto(scenes, minutes)
-    model = davnet.recipes.narrow_tr3d(voting.model.task, voting.model.preprocessing)
+    model = davnet.recipes.narrow_tr3d(voting.model.task, voting.model.preprocessing, refined=True)
     dense = voting.replace(model=model.replace(postprocessing=voting.model.postprocessing))
     return {
         "voting": voting.replace({"model.refiner": None}),
         "voting-dar": voting,
-        "tr3d": dense,
-        "tr3d-dar": dense.replace({"model.refiner": voting.model.refiner}),
+        "tr3d": dense.replace({"model.refiner": None}),
+        "tr3d-dar": dense,
     }
 
 

@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.gpu_check.machine import DEVICE, ON_GPU
 from benchmarks.gpu_check.throughput import training_step
-from davnet.backbones import SparseUNetConfig, sparse_unet
+from davnet.backbones import SparseResNetConfig, SparseUNetConfig, sparse_unet
 from davnet.data.layouts import sunrgbd
 from davnet.layers.sparse import Engine, SpconvEngine
 from davnet.layers.sparse.spconv_engine import spconv_has_cuda
@@ -66,8 +66,15 @@ def asynchrony():
 
 
 def sparse():
-    """The sparse U-Net's features and gradients on the device, on each engine, against the CPU's."""
-    network = SparseUNetConfig(voxel_size=0.1, widths=(16, 32, 32), seeds=256).build(1, sunrgbd.TASK)
+    """The sparse backbones' features and gradients on the device, on each engine, against the CPU's."""
+    unet = SparseUNetConfig(voxel_size=0.1, widths=(16, 32, 32), seeds=256)
+    resnet = SparseResNetConfig(voxel_size=0.03125, stem=16, widths=(16, 32, 32), blocks=(1, 1, 1), out_channels=16)
+    _compare_engines(unet, (Engine, SpconvEngine) if ON_GPU and spconv_has_cuda() else (Engine,))
+    _compare_engines(resnet, (Engine,))
+
+
+def _compare_engines(backbone, engines):
+    network = backbone.build(1, sunrgbd.TASK)
     points = torch.randn(2, 4000, 4) * torch.tensor([1, 1, 0.1, 1])
 
     def results(engine, device):
@@ -77,9 +84,9 @@ def sparse():
         return [each.detach().cpu() for each in (features, *gradients)]
 
     expected = results(Engine, "cpu")
-    for engine in (Engine, SpconvEngine) if ON_GPU and spconv_has_cuda() else (Engine,):
+    for engine in engines:
         error = max(float((a - b).norm() / b.norm()) for a, b in zip(results(engine, DEVICE), expected, strict=True))
-        print(f"{engine.__name__}: largest relative error {error:.1e}")
+        print(f"{type(network).__name__} on {engine.__name__}: largest relative error {error:.1e}")
         assert error < 0.02  # Rounding can flip a ReLU.
     assert not cuda.failures, cuda.failures
 

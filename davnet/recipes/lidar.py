@@ -14,6 +14,9 @@ from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, Schedule
 from davnet.samplers import CentroidAwareSamplerConfig
 
+UNSCALED_DAR_LOSS = DARLossConfig(box=1, distribution_focal=0.25, iou=1, beta=0.1)
+"""For a first stage whose terms lack VoteNet's common factor of 10."""
+
 
 def iassd_kitti() -> Recipe:
     """IA-SSD as its authors' code trains it."""
@@ -60,8 +63,7 @@ def davnet_kitti() -> Recipe:
     refiner = DARConfig(
         regression=DistributionRegressionConfig(centre_range=(-0.5, 0.5), size_range=(-0.5, 0.5)),
         offsets_from="proposal",
-        # IA-SSD's terms lack VoteNet's common factor of 10.
-        loss=DARLossConfig(box=1, distribution_focal=0.25, iou=1, beta=0.1),
+        loss=UNSCALED_DAR_LOSS,
     )
     changes = {"model.refiner": refiner, "model.postprocessing.min_confidence": 0.05}  # It is now a product of two.
     return iassd_kitti().replace(changes, name="davnet-kitti")

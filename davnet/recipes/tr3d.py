@@ -5,10 +5,11 @@ import math
 from davnet.backbones import SparseResNetConfig
 from davnet.data import Augmentation, PreprocessingConfig
 from davnet.data.layouts import scannet, sunrgbd
-from davnet.heads import DenseHeadConfig
+from davnet.heads import DARConfig, DenseHeadConfig, DistributionRegressionConfig, ScaleAdaptiveEncoderConfig
 from davnet.inference.postprocessing import Postprocessing
 from davnet.losses import NearestPointsAssignerConfig
 from davnet.models import DetectorConfig
+from davnet.recipes.lidar import UNSCALED_DAR_LOSS
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule, StepDecay
 from davnet.structures.task import Task
@@ -37,8 +38,20 @@ def tr3d_scannet() -> Recipe:
     )
 
 
-def narrow_tr3d(task: Task, preprocessing: PreprocessingConfig, width: int = 32) -> DetectorConfig:
-    """A TR3D that learns in minutes on a CPU, with voxels that follow the task's scale. ``width`` is its channels."""
+def narrow_tr3d(
+    task: Task, preprocessing: PreprocessingConfig, width: int = 32, refined: bool = False
+) -> DetectorConfig:
+    """A TR3D that learns in minutes on a CPU, with voxels that follow the task's scale.
+
+    ``width`` is its first stage's channels. ``refined`` puts `auto`'s kind of refiner on top.
+    """
+    refiner = DARConfig(
+        encoder=ScaleAdaptiveEncoderConfig(node_channels=16, widths=(4 * width,), surface=True),
+        regression=DistributionRegressionConfig(widths=(4 * width,)),
+        offsets_from="proposal",
+        passes=2,
+        loss=UNSCALED_DAR_LOSS,
+    )
     return DetectorConfig(
         task=task,
         preprocessing=preprocessing,
@@ -52,6 +65,7 @@ def narrow_tr3d(task: Task, preprocessing: PreprocessingConfig, width: int = 32)
         voting=None,
         head=DenseHeadConfig(most_proposals=128),
         assigner=NearestPointsAssignerConfig(),
+        refiner=refiner if refined else None,
     )
 
 
