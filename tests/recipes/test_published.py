@@ -62,9 +62,11 @@ def test_davnet_is_votenet_with_the_published_distributions(benchmark, ends):
 def test_the_benchmark_protocol_is_kept_for_scoring_alone(name):
     model = recipes.get(name).model
     assert model.postprocessing == Postprocessing()
-    assert model.protocol == Postprocessing(
+    votenet = Postprocessing(
         min_confidence=0.05, min_points=5, nms_iou=0.25, nms_on_hulls=True, nms_within_class=True, every_class=True
     )
+    tr3d = Postprocessing(min_confidence=0.01, min_points=0, nms_iou=0.5, nms_from_above=True, nms_each_class=True)
+    assert model.protocol == (tr3d if name.startswith("tr3d") else votenet)
 
 
 DAVNETS = ["davnet-sunrgbd", "davnet-scannet", "davnet-sparse-sunrgbd", "davnet-sparse-scannet"]
