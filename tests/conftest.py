@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,12 @@ import pytest
 import torch
 
 import davnet
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from scanning torch's modules again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

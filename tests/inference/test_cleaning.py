@@ -56,7 +56,7 @@ def test_every_storey_of_a_wide_building_is_searched(crate_finder):
     assert_finds_crates(found, np.vstack([CENTRES + shift for shift in shifts]))
 
 
-def test_a_leaning_scan_is_answered_in_its_own_frame_by_every_interface(crate_finder):
+def test_a_leaning_scan_gets_boxes_in_its_own_frame_from_every_interface(crate_finder):
     tilt = rotation([math.radians(25), 0, 0], "x")
     xyz = yard() @ tilt.T
     found = crate_finder.predict(xyz)
@@ -104,7 +104,7 @@ def test_a_model_that_learned_from_leaning_scans_before_that_was_recorded_keeps_
 
     crate_finder.decode = sure_if_leaning
     assert crate_finder.predict(xyz).tilt is None
-    crate_finder.preprocessing = replace(crate_finder.preprocessing, upright=True, storeys=True)
+    crate_finder._preprocessing = replace(crate_finder.preprocessing, upright=True, storeys=True)
     assert crate_finder.predict(xyz).tilt is not None
 
 

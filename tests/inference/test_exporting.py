@@ -24,8 +24,8 @@ def assert_equal(exported, eager):
 
 def test_a_reloaded_program_equals_predict_on_other_scans(rooms, tmp_path):
     detector = tiny_model().replace({"scan_format.up": "-z"}).build()
-    xyz = rooms[0].scan.xyz
-    scans = [xyz, rooms[1].scan.xyz[:100].astype(np.float32), np.hstack([xyz + 5e6, xyz]), xyz[:0]]
+    xyz, other = (room.scan.xyz @ detector.config.scan_format.rotation for room in rooms[:2])
+    scans = [xyz, other[:100].astype(np.float32), np.hstack([xyz + 5e6, xyz]), xyz[:0]]
     davnet.export(detector, tmp_path / "model.pt2")
     np.savez(tmp_path / "scans.npz", *scans)
     subprocess.run([sys.executable, "-c", IN_A_NEW_PROCESS], cwd=tmp_path, check=True)

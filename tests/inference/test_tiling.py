@@ -40,13 +40,13 @@ def test_tiling_can_be_turned_off_and_scoring_tiles_too(crate_finder):
     np.testing.assert_array_equal(scored.boxes, crate_finder.predict(xyz).boxes)
 
 
-def test_every_place_that_holds_points_has_a_tile_that_answers_for_it():
+def test_every_place_that_holds_points_lies_in_a_tiles_reporting_area():
     xyz = np.vstack([hall(20_000, width=30)[0], [[1e7, -1e9, 0]]])
-    answered = np.zeros(len(xyz), bool)
+    covered = np.zeros(len(xyz), bool)
     for part, (low, high) in tiles(PointCloud(xyz), 6, 1):
         assert np.ptp(part.xyz[:, :2], axis=0).max() <= 6
-        answered |= ((low <= xyz[:, :2]) & (xyz[:, :2] <= high)).all(axis=1)
-    assert answered[:-1].all()
+        covered |= ((low <= xyz[:, :2]) & (xyz[:, :2] <= high)).all(axis=1)
+    assert covered[:-1].all()
 
 
 @pytest.mark.parametrize(("factor", "read_in", "advice"), [(1000, "m", "mm"), (100, "m", "cm"), (1, "mm", "m")])

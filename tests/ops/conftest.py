@@ -99,6 +99,7 @@ if torch.cuda.is_available():
 else:
     NATIVE |= {f"emulated-{order}": partial(emulated_backend, order) for order in ORDERS}
 BACKENDS = {"reference": reference_backend} | NATIVE
+EXTRA_ORDERS = "emulated-forward", "emulated-backward"
 
 
 def backend_fixture(names):
@@ -110,12 +111,12 @@ def backend_fixture(names):
     return fixture
 
 
-backend = backend_fixture([name for name in BACKENDS if name not in ("emulated-forward", "emulated-backward")])
-"""The reference and each kind of kernel, once."""
+# The emulator's three thread orders matter only where inputs are large enough to show a race.
+backend = backend_fixture([name for name in BACKENDS if name not in EXTRA_ORDERS])
 each_order = backend_fixture(list(BACKENDS))
-"""With each of the emulator's thread orders too, for inputs that are large enough to show a race."""
+# Tests that compare with the reference take these, which leave it out.
 native = backend_fixture(list(NATIVE))
-"""As that, without the reference, for tests that compare with it."""
+native_once = backend_fixture([name for name in NATIVE if name not in EXTRA_ORDERS])
 
 
 @pytest.fixture

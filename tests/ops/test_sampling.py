@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from davnet import ops
-from tests.ops.inputs import CLOUDS, not_finite, uniform
+from tests.ops.inputs import CLOUDS, lattice, not_finite, uniform
 
 
 def on_x_axis(*positions):
@@ -17,8 +17,12 @@ def test_picks_equal_the_reference(native, cloud):
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
-def test_picks_from_a_large_scene_equal_the_reference(native, cloud):
-    native.assert_matches_reference(ops.farthest_point_sample, cloud(8501), 30)
+def test_picks_from_a_large_scene_equal_the_reference(native_once, cloud):
+    native_once.assert_matches_reference(ops.farthest_point_sample, cloud(8501), 30)
+
+
+def test_ties_in_a_large_scene_do_not_depend_on_the_order_of_threads(native):
+    native.assert_matches_reference(ops.farthest_point_sample, lattice(8501), 30)
 
 
 def test_picks_from_a_scene_of_several_points_a_thread_equal_the_reference(native):
