@@ -168,6 +168,15 @@ def test_a_stated_up_axis_is_believed(crate_finder):
     assert len(crate_finder.predict(yard() @ davnet.ScanFormat(up="y").rotation, up="z")) > 0
 
 
+def test_a_stated_unit_is_believed(crate_finder):
+    assert len(crate_finder.predict(yard() / 0.3048, unit="m").above(0.5)) == 0
+
+
+def test_a_bare_table_seen_from_above_is_not_taken_for_a_ceiling(crate_finder):
+    top_under_the_sensor = yard() * [1, -1, -1] - [0, 3, 2]
+    assert crate_finder.predict(top_under_the_sensor).tilt is None
+
+
 def test_a_tall_hall_is_not_taken_for_another_unit(crate_finder):
     shifts = np.array([[5 * i, 5 * j, 0] for i in range(3) for j in range(3)])
     roof = np.random.default_rng(0).uniform([-2.5, 1, 6], [12.5, 15.5, 6], (10_000, 3))

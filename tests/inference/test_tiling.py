@@ -6,6 +6,7 @@ import pytest
 import davnet
 from davnet import InputError, PointCloud, Scene
 from davnet.data.transforms.cropping import random_square
+from davnet.inference import tiling
 from davnet.inference.tiling import tiles
 from davnet.metrics.evaluation import detect_scenes
 
@@ -47,6 +48,12 @@ def test_every_place_that_holds_points_lies_in_a_tiles_reporting_area():
         assert np.ptp(part.xyz[:, :2], axis=0).max() <= 6
         covered |= ((low <= xyz[:, :2]) & (xyz[:, :2] <= high)).all(axis=1)
     assert covered[:-1].all()
+
+
+def test_a_scan_that_needs_too_many_tiles_is_refused(monkeypatch):
+    monkeypatch.setattr(tiling, "MAX_TILES", 10)
+    with pytest.raises(InputError, match="tiles of 6 m, and the limit is 10"):
+        next(tiles(PointCloud(hall(20_000, width=30)[0]), 6, 1))
 
 
 @pytest.mark.parametrize(("factor", "read_in", "advice"), [(1000, "m", "mm"), (100, "m", "cm"), (1, "mm", "m")])

@@ -1,6 +1,6 @@
 """One suite for every backend. To add a backend, write a context manager for it and list it in `NATIVE`."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from unittest import mock
@@ -102,10 +102,11 @@ BACKENDS = {"reference": reference_backend} | NATIVE
 EXTRA_ORDERS = "emulated-forward", "emulated-backward"
 
 
-def backend_fixture(names):
+def backend_fixture(names, require_cuda_kernels=False):
     @pytest.fixture(params=names)
     def fixture(request):
-        with BACKENDS[request.param]() as chosen:
+        strict = require_cuda_kernels and request.param not in ("reference", "cpu")
+        with BACKENDS[request.param]() as chosen, requiring_kernels() if strict else nullcontext():
             yield chosen
 
     return fixture
@@ -113,7 +114,7 @@ def backend_fixture(names):
 
 # The emulator's three thread orders matter only where inputs are large enough to show a race.
 backend = backend_fixture([name for name in BACKENDS if name not in EXTRA_ORDERS])
-each_order = backend_fixture(list(BACKENDS))
+each_order = backend_fixture(list(BACKENDS), require_cuda_kernels=True)
 # Tests that compare with the reference take these, which leave it out.
 native = backend_fixture(list(NATIVE))
 native_once = backend_fixture([name for name in NATIVE if name not in EXTRA_ORDERS])

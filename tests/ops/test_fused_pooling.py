@@ -112,5 +112,6 @@ def test_a_layer_takes_the_fused_kernels_unless_they_are_wrong_on_this_card(chan
 
 @pytest.mark.parametrize(("inputs", "outputs", "size"), [(64, 128, 64), (128, 256, 32), (112, 224, 16), (64, 96, 1)])
 def test_the_recipes_shapes_are_exact_in_the_emulator(inputs, outputs, size):
-    with emulated("shuffled"):
+    with emulated("shuffled") as loaded:
         assert fused_pooling._matches_reference.__wrapped__(torch.device("cpu"), inputs, outputs, size)
+    assert sum(file == "fused_layer.cu" and "<" in kernel for file, kernel in loaded) == 2, "forward and backward"

@@ -119,3 +119,9 @@ def test_a_norm_that_cannot_be_fused_is_called(setting):
     values = torch.randn(6, 4, 3)
     expected = nn.BatchNorm1d(3, **setting)(values.mT).relu().amax(dim=2)
     torch.testing.assert_close(ops.norm_relu_max(values, nn.BatchNorm1d(3, **setting)), expected)
+
+
+def test_a_norm_with_a_hook_is_called():
+    norm = nn.BatchNorm1d(3)
+    norm.register_forward_hook(lambda _, __, output: torch.full_like(output, 7))
+    assert ops.norm_relu_max(torch.randn(6, 4, 3), norm).unique().tolist() == [7]
