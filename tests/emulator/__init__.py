@@ -25,7 +25,6 @@ ORDERS = ("forward", "backward", "shuffled")
 
 _HERE = Path(__file__).parent
 _FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-gnu-unique"]
-_FLAGS += ["-Wl,-Bsymbolic"]
 # A misaligned vector load, which a CPU forgives, is fatal on a GPU.
 _KERNEL_FLAGS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"]
 _CACHE = _HERE.parents[1] / "build" / "emulator"
@@ -38,7 +37,7 @@ def _compiler_version():
 
 def _compile(text, *options):
     """The path of a library built from ``text``. Test processes and later runs share it, by a hash of its inputs."""
-    command = ["g++", *_FLAGS, "-xc++", "-", "-xnone", *options]
+    command = ["g++", *_FLAGS, "-Wl,-Bsymbolic", "-xc++", "-", "-xnone", *options]
     path = _CACHE / hashlib.sha256(repr((text, command, _compiler_version())).encode()).hexdigest()
     _CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):

@@ -60,7 +60,10 @@ def requiring_kernels():
     run_on_cpu = cpu.run
 
     def run(operator, *arguments):
-        assert not cuda.on_card(arguments[0]), f"no CUDA kernel ran {operator}"
+        if cuda.on_card(arguments[0]):
+            too_old = operator.startswith("fused_layer") and not cuda.fused_layer.has_tensor_cores(arguments[0].device)
+            assert too_old, f"no CUDA kernel ran {operator}"
+            return False
         assert run_on_cpu(operator, *arguments), f"no C++ kernel ran {operator}"
         return True
 

@@ -1,5 +1,7 @@
 """What only the C++ kernels face: full-size scans, threads and forked processes."""
 
+from unittest import mock
+
 import pytest
 import torch
 from torch import nn
@@ -78,6 +80,14 @@ def test_results_do_not_depend_on_the_thread_count(set_threads, scenes):
     expected = run_every_kernel(scenes)
     set_threads(2)
     torch.testing.assert_close(run_every_kernel(scenes), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_kernels_are_given_torchs_thread_count(set_threads, threads):
+    set_threads(threads)
+    with mock.patch.object(cpu.extension(), "farthest_point_sample") as kernel:
+        ops.farthest_point_sample(uniform(9), 3)
+    assert kernel.call_args.args[-1] == threads
 
 
 def test_a_forked_loader_worker_does_not_hang_after_its_parent_used_threads(set_threads):

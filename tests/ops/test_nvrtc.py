@@ -42,6 +42,13 @@ def test_nvrtc_compiles_every_kernel(dtype, architecture, monkeypatch):
         assert binary.symbol in binary.cubin
 
 
+def test_distances_are_compiled_without_fused_multiply_adds(monkeypatch):
+    kernel = "neighbours.cu", "ball_query<float>", 90
+    ours = compiler.compile_kernel(*kernel)
+    monkeypatch.setattr(compiler, "_OPTIONS", [each for each in compiler._OPTIONS if each != "--fmad=false"])
+    assert compiler.compile_kernel(*kernel) != ours
+
+
 def test_nvrtc_errors_carry_the_compilers_words():
     with pytest.raises(RuntimeError, match="no_such_kernel"):
         compiler.compile_kernel("boxes.cu", "no_such_kernel", 90)
