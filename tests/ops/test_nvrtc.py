@@ -42,11 +42,8 @@ def test_nvrtc_compiles_every_kernel(dtype, architecture, monkeypatch):
         assert binary.symbol in binary.cubin
 
 
-def test_distances_are_compiled_without_fused_multiply_adds(monkeypatch):
-    kernel = "neighbours.cu", "ball_query<float>", 90
-    ours = compiler.compile_kernel(*kernel)
-    monkeypatch.setattr(compiler, "_OPTIONS", [each for each in compiler._OPTIONS if each != "--fmad=false"])
-    assert compiler.compile_kernel(*kernel) != ours
+def test_kernels_are_compiled_without_fused_multiply_adds():
+    assert b"-fmad false" in compiler.compile_kernel(*KERNEL, 90).cubin  # It records the assembler's options.
 
 
 def test_nvrtc_errors_carry_the_compilers_words():
