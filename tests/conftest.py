@@ -14,6 +14,10 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Otherwise native libraries report their frozen objects as leaks at exit.
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
