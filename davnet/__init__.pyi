@@ -21,6 +21,7 @@ from .models.detector import Detector as Detector
 from .models.detector import DetectorConfig as DetectorConfig
 from .models.detector import load as load
 from .structures.scan_format import ScanFormat as ScanFormat
+from .structures.scene import Detection as Detection
 from .structures.scene import Detections as Detections
 from .structures.scene import PointCloud as PointCloud
 from .structures.scene import Scene as Scene

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from davnet import ops
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import LabelFile, place_of
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 
 _SAME_BOX = 0.9
@@ -22,7 +23,7 @@ def are_duplicates(boxes: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
     """(K,): which of the ``boxes`` repeat an earlier one."""
     repeats = np.full(len(boxes), len(boxes) > 1)
     if len(boxes) > 1:
-        classes = np.unique([name.casefold() for name in names], return_inverse=True)[1]
+        classes = np.unique([class_key(name) for name in names], return_inverse=True)[1]
         earliest_first = -torch.arange(len(boxes), dtype=torch.float64)
         repeats[ops.nms_3d(torch.tensor(boxes), earliest_first, _SAME_BOX, torch.tensor(classes)).numpy()] = False
     return repeats

@@ -2,29 +2,18 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from davnet.data.scans import format_of, read_points
+from davnet.data.scans import FormattedScan, format_of
 from davnet.data.statistics import typical_side
+from davnet.structures.names import class_key
 from davnet.structures.scan_format import METRES, STANDARD, ScanFormat
 from davnet.structures.scene import PointCloud, Scan, Scene
 from davnet.structures.task import Task
 
 _SMALLEST_OBJECT, _LARGEST_OBJECT = 0.003, 30
 """In metres: the mean side of a typical one."""
-
-
-@dataclass(frozen=True, eq=False)
-class FormattedScan:
-    """A scan that converts itself as it is read, and so is never converted again."""
-
-    scan: Scan
-    scan_format: ScanFormat
-
-    def __call__(self) -> PointCloud:
-        return read_points(self.scan, self.scan_format)
 
 
 def laid_over(given: ScanFormat | None, stored: ScanFormat) -> ScanFormat:
@@ -101,9 +90,9 @@ def _are_converted(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task 
 
 def _misfit(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task) -> float:
     """The mean of the logarithms by which sizes differ from their class's. Length and width may be swapped."""
-    sizes = {name.casefold(): each.size for name, each in zip(task.names, task.classes, strict=True)}
+    sizes = {class_key(name): each.size for name, each in zip(task.names, task.classes, strict=True)}
     average = np.mean(list(sizes.values()), axis=0)
-    expected = np.array([sizes.get(name.casefold(), average) for scene in scenes for name in scene.names])
+    expected = np.array([sizes.get(class_key(name), average) for scene in scenes for name in scene.names])
     found = scan_format.our_boxes(np.vstack([scene.boxes for scene in scenes]))[:, 3:6]
     for each in (expected, found):
         each[:, :2].sort(axis=1)

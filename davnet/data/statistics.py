@@ -10,6 +10,7 @@ from davnet.data.geometry import inside
 from davnet.data.scans import read_points
 from davnet.data.transforms.cropping import width_of
 from davnet.errors import InputError
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 from davnet.structures.task import ObjectClass, Task
 
@@ -25,7 +26,7 @@ def class_names(names: Iterable[str]) -> list[str]:
     """The distinct classes, sorted. Names that differ only in case are one class, with its commonest spelling."""
     spellings: dict[str, str] = {}
     for name, _ in Counter(names).most_common():
-        spellings.setdefault(name.casefold(), name)
+        spellings.setdefault(class_key(name), name)
     return [spellings[key] for key in sorted(spellings)]
 
 
@@ -44,10 +45,10 @@ def derive_task(scenes: Sequence[Scene]) -> Task:
     require_boxes(scenes)
     boxes = np.concatenate([scene.boxes for scene in scenes])
     names = [name for scene in scenes for name in scene.names]
-    keys = np.array([name.casefold() for name in names])
+    keys = np.array([class_key(name) for name in names])
     return Task(
         classes=tuple(
-            ObjectClass(name=name, size=np.median(boxes[keys == name.casefold(), 3:6], axis=0).tolist())
+            ObjectClass(name=name, size=np.median(boxes[keys == class_key(name), 3:6], axis=0).tolist())
             for name in class_names(names)
         ),
         oriented=bool(np.count_nonzero(boxes[:, 6]) > (len(boxes) >= _MANY_BOXES)),

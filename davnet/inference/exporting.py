@@ -58,7 +58,7 @@ class _Program(nn.Module):
         super().__init__()
         self.detector = detector
         scan_format = detector.config.scan_format
-        self.settings = json.dumps([asdict(detector.preprocessing), scan_format.model_dump()])
+        self.settings = json.dumps([asdict(detector.preprocessing), scan_format.model_dump()], default=dict)
         self.to_their_frame = nn.Buffer(torch.from_numpy(scan_format.their_boxes(np.eye(7))))
         self.to_our_axes = nn.Buffer(torch.from_numpy(scan_format.rotation))
 
@@ -86,7 +86,7 @@ class _Program(nn.Module):
 def _read(points: Tensor, settings: str) -> tuple[PointCloud, Preprocessing]:
     fields, their_format = json.loads(settings)
     scan_format, preprocessing = ScanFormat(**their_format), Preprocessing(**fields)
-    cloud = read_points(points.numpy(), scan_format)
+    cloud = read_points(points.numpy(), scan_format, preprocessing.features)
     check_size(cloud, preprocessing, scan_format.unit)
     return cloud, preprocessing
 

@@ -36,7 +36,7 @@ class Pose:
         return turn(self.turn) if self.level is None else turn(self.turn) @ self.level
 
     def apply(self, cloud: PointCloud) -> PointCloud:
-        return cloud if self.level is None and not self.turn else replace(cloud, xyz=cloud.xyz @ self.rotation.T)
+        return cloud if self.level is None and not self.turn else cloud.rotated(self.rotation)
 
     def restore(self, found: Detections) -> Detections:
         """From the network's frame to the scan's."""

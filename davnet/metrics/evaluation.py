@@ -125,7 +125,7 @@ def _read_batch(
 ) -> list[Prepared]:
     batch = []
     for scene in scenes[start : start + size]:
-        cloud = read_points(scene.scan)
+        cloud = read_points(scene.scan, features=preprocessing.features)
         check_size(cloud, preprocessing, format_of_scene(scene).unit)
         prepared = prepare(cloud, preprocessing, seed, tile)
         batch.append(replace(prepared, samples=list(prepared.samples)))

@@ -174,7 +174,7 @@ class Detector(nn.Module):
         than the training scenes is cut into tiles, unless ``tile`` is false. ``seed`` fixes which points are drawn.
         """
         scan_format = format_of(scan, self.config.scan_format, unit=unit, up=up, columns=columns)
-        cloud = read_points(scan, scan_format)
+        cloud = read_points(scan, scan_format, self.preprocessing.features)
         check_reading(self, cloud, scan_format, unit_stated=bool(unit) or states_unit(scan), up_stated=bool(up))
         (result,) = detect(self, [prepare(cloud, self.preprocessing, seed, tile)], postprocessing)
         return scan_format.their_detections(result.found)

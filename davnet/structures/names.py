@@ -18,11 +18,16 @@ def class_name(value: Any, source: str = "classes") -> str:
     """``value`` as one line of printable text, in Unicode's composed form (NFC).
 
     A number gives its digits, also from a tensor or an array. Runs of white space become one space, and other control
-    characters are removed. Names that then differ only in letter case are one class: compare their ``casefold()``.
+    characters are removed. Names that then differ only in letter case are one class: compare them by `class_key`.
     """
     if not (name := _cleaned(_as_text(value))):
         raise InputError(f"{source}: expected a class name or number, got {value!r}")
     return name
+
+
+def class_key(name: str) -> str:
+    """What identifies a class: two names are the same class exactly if their keys are equal."""
+    return _cleaned(name).casefold()
 
 
 def _as_text(value: Any) -> str:

@@ -89,7 +89,9 @@ class ScanFormat(Config):
     def our_points(self, cloud: PointCloud) -> PointCloud:
         if (self.metres, self.up) == ((1, 1, 1), "z"):
             return cloud
-        return replace(cloud, xyz=cloud.xyz @ self.box_matrix[:3, :3].T)
+        # Vectors follow the axes, but keep their unit: they need not be lengths.
+        features = cloud.rotated(self.rotation).features if cloud.features else {}
+        return replace(cloud, xyz=cloud.xyz @ self.box_matrix[:3, :3].T, features=features)
 
     def our_boxes(self, boxes: Floats) -> Floats:
         ours: Floats = boxes @ self.box_matrix.T

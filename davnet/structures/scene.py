@@ -1,17 +1,19 @@
 """Scans, labels and results as users hold them: NumPy arrays in metres, in the scan's own frame."""
 
+import operator
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from davnet.errors import InputError
 from davnet.files import PathLike
+from davnet.structures.features import PointFeature, as_features, feature_key
 from davnet.structures.names import class_name
-from davnet.structures.tables import as_floats, full_scale, point_columns
+from davnet.structures.tables import as_floats, feature_columns, full_scale, point_columns
 
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
@@ -21,6 +23,8 @@ type Table = ArrayLike | Mapping[str, ArrayLike]
 
 @dataclass(frozen=True, eq=False)
 class PointCloud:
+    """N points in metres with z up, and what was measured at each."""
+
     xyz: Floats
     """(N, 3), all finite."""
     colour: NDArray[np.float32] | None = None
@@ -33,6 +37,20 @@ class PointCloud:
     """How many points were left out for not being finite, or as beams with no return."""
     source: str = "points"
     """What messages call these points."""
+    features: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
+    """Further values by name: (N,) for a scalar, or (N, 3) for a vector, which rotates with the points."""
+
+    def __post_init__(self) -> None:
+        if not self.features:
+            return
+        features = {feature_key(name): np.asarray(values, np.float32) for name, values in self.features.items()}
+        for name, values in features.items():
+            if values.shape not in ((len(self), 3), (len(self),)):
+                raise InputError(
+                    f"{self.source}: the feature {name!r} must have shape ({len(self)},) or ({len(self)}, 3), "
+                    f"got {values.shape}"
+                )
+        object.__setattr__(self, "features", features)
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -42,7 +60,25 @@ class PointCloud:
         rows = np.flatnonzero(keep) if keep.dtype == np.bool_ else keep.astype(np.int64, copy=False)
         columns = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         kept: dict[str, Any] = {name: column.take(rows, axis=0) for name, column in columns.items()}
-        return replace(self, **kept)
+        features = {name: values.take(rows, axis=0) for name, values in self.features.items()}
+        return replace(self, **kept, features=features)
+
+    def rotated(self, rotation: Floats) -> Self:
+        """With points and vector features multiplied by ``rotation`` (3, 3), which may also mirror."""
+        features = {name: each @ rotation.T if each.ndim == 2 else each for name, each in self.features.items()}
+        return replace(self, xyz=self.xyz @ rotation.T, features=features)
+
+    def feature(self, wanted: PointFeature) -> NDArray[np.float32]:
+        """Its values, (N,) or (N, 3). Raises `InputError` if the cloud lacks them, unless it is empty."""
+        shape = (len(self), 3) if wanted.kind == "vector" else (len(self),)
+        values = self.features.get(wanted.name) if len(self) else np.empty(shape, np.float32)
+        if values is None or values.shape != shape:
+            held = ", ".join(f"{name} {each.shape}" for name, each in self.features.items()) or "none"
+            raise InputError(
+                f"{self.source}: the feature {wanted.name!r} is needed, with shape {shape}, but this PointCloud has "
+                f"{held}; give it features=, or pass the file or table itself"
+            )
+        return values
 
     @classmethod
     def from_array(
@@ -53,11 +89,13 @@ class PointCloud:
         *,
         names: Sequence[str] | None = None,
         width: int | None = None,
+        features: Iterable[PointFeature | str] = (),
     ) -> Self:
         """From rows of x y z, then intensity if there are four columns, or colour if there are six.
 
         A structured array, data frame or mapping names its columns: x, y, z and any of red, green, blue and intensity.
         For other arrays ``names`` can. An organised scan may be (H, W, C), and a flat array needs its rows' ``width``.
+        Other columns are kept only if ``features`` asks for them, and then they must be there.
         """
         xyz, colour, intensity = point_columns(array, source, names, width)
         keep = slice(None) if np.isfinite(xyz).all() else np.isfinite(xyz).all(axis=1)
@@ -73,10 +111,13 @@ class PointCloud:
             shades = None  # These are normals.
         if shades is not None:
             shades /= full_scale(float(shades.max(initial=0)))
-        return cls(kept, shades, cleaned(intensity), None if instances is None else instances[keep], dropped, source)
+        found = feature_columns(array, source, names, width, as_features(features), len(xyz))
+        extra = {name: values[keep].astype(np.float32) for name, values in found.items()}
+        instances = None if instances is None else instances[keep]
+        return cls(kept, shades, cleaned(intensity), instances, dropped, source, extra)
 
 
-type Scan = ArrayLike | PathLike | PointCloud | Callable[[], PointCloud] | Scene
+type Scan = ArrayLike | Table | PathLike | PointCloud | Callable[[], Scan] | Scene
 """Points, or the file, function or scene to get them from when they are needed."""
 
 
@@ -103,8 +144,54 @@ class Scene:
 
 
 @dataclass(frozen=True, eq=False)
+class LoadedScene:
+    """A scene with its points in memory, in metres with z up. Transforms take and return these."""
+
+    cloud: PointCloud
+    boxes: Floats
+    """(K, 7): ``x y z dx dy dz yaw``."""
+    names: tuple[str, ...]
+    """Each box's class."""
+    id: str = ""
+
+    def with_points(self, keep: NDArray[np.bool_] | Integers) -> Self:
+        """With only the points that ``keep`` selects: a mask (N,) or indices."""
+        return replace(self, cloud=self.cloud.subset(keep))
+
+    def with_boxes(self, keep: NDArray[np.bool_] | Integers) -> Self:
+        """With only the boxes that ``keep`` selects: a mask (K,) or indices."""
+        rows = np.arange(len(self.boxes))[keep]
+        return replace(self, boxes=self.boxes[rows], names=tuple(self.names[row] for row in rows))
+
+    def with_xyz(self, xyz: Floats) -> Self:
+        """With its points moved to ``xyz`` (N, 3). Boxes and features stay as they are."""
+        return replace(self, cloud=replace(self.cloud, xyz=xyz))
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """One object of `Detections`."""
+
+    box: Floats
+    """(7,): ``x y z dx dy dz yaw``."""
+    score: float
+    label: int
+    """The index of its class."""
+    name: str
+    """The name of its class."""
+    rotation: Floats
+    """(3, 3): the box's axes, as columns, in the scan's frame."""
+    uncertainty: Floats | None = None
+    """(7,): the standard deviation of each of the box's numbers, if the model predicts distributions."""
+
+
+@dataclass(frozen=True, eq=False)
 class Detections:
-    """The objects found in one scan, best first."""
+    """The K objects found in one scan, best first.
+
+    Iterating, or indexing with a number, gives `Detection` objects. A slice, a mask or a list of rows gives
+    `Detections`.
+    """
 
     boxes: Floats
     """(K, 7)"""
@@ -125,6 +212,31 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.boxes)
+
+    def __iter__(self) -> Iterator[Detection]:
+        return (self[row] for row in range(len(self)))
+
+    @overload
+    def __getitem__(self, rows: int | np.integer[Any]) -> Detection: ...
+    @overload
+    def __getitem__(self, rows: slice | list[int] | NDArray[Any]) -> Self: ...
+    def __getitem__(self, rows: Any) -> Detection | Self:
+        if isinstance(rows, str | tuple):
+            raise TypeError(
+                f"index detections by a row, slice or mask, not by {rows!r}; their arrays are .boxes, .scores, "
+                ".labels and .names"
+            )
+        if isinstance(rows, slice | list):
+            return self.subset(rows)
+        if np.ndim(rows):
+            return self.subset(np.asarray(rows))
+        if not -len(self) <= (row := operator.index(rows)) < len(self):
+            raise IndexError(f"there is no detection {row}: {len(self)} were found")
+        one = self.subset([row])
+        uncertainty = None if one.uncertainty is None else one.uncertainty[0]
+        return Detection(
+            one.boxes[0], float(one.scores[0]), int(one.labels[0]), one.names[0], one.rotations[0], uncertainty
+        )
 
     @classmethod
     def from_rows(cls, boxes: Floats, names: Sequence[str], scores: Floats) -> Self:
@@ -147,14 +259,15 @@ class Detections:
         turns: Floats = np.eye(3) + np.sin(yaw) * cross + (1 - np.cos(yaw)) * (cross @ cross)
         return turns if self.tilt is None else self.tilt @ turns
 
-    def subset(self, rows: slice | NDArray[Any]) -> Self:
+    def subset(self, rows: slice | list[int] | NDArray[Any]) -> Self:
+        """The detections that ``rows`` selects: a slice, indices, or a mask (K,)."""
         spread = None if self.uncertainty is None else self.uncertainty[rows]
         return replace(
             self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows], uncertainty=spread
         )
 
     def above(self, score: float) -> Self:
-        """Those that score at least ``score``."""
+        """The detections that score at least ``score``."""
         return self.subset(self.scores >= score)
 
 

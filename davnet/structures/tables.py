@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from davnet.errors import InputError
+from davnet.structures.features import PointFeature, feature_key
 
 type _Floats = NDArray[np.float64]
 type _Columns = tuple[_Floats, _Floats | None, _Floats | None]
@@ -30,7 +31,7 @@ _MOST_IMAGE_CHANNELS, _FEWEST_IMAGE_ROWS, _WIDEST_ASPECT = 16, 4, 256
 
 
 def as_floats(array: Any, source: str) -> _Floats:
-    """Masked entries become NaN. A tensor may be on any device, and may require grad."""
+    """``array`` as float64. Masked entries become NaN. A tensor may be on any device, and may require grad."""
     try:
         if hasattr(array, "detach"):
             array = array.detach().cpu().double()
@@ -44,7 +45,7 @@ def as_floats(array: Any, source: str) -> _Floats:
 
 
 def _holds_tensors(items: Sequence[Any]) -> bool:
-    """Or masked arrays. Only the first row is searched, since a list of points can be long."""
+    """Whether it holds tensors or masked arrays. Only the first row is searched, since a list of points can be long."""
     first = items[0] if items else None
     entries = first if isinstance(first, list | tuple) else items[:8]
     return any(hasattr(each, "detach") or isinstance(each, np.ma.MaskedArray) for each in entries)
@@ -56,11 +57,15 @@ def full_scale(brightest: float) -> int:
 
 
 def column_meaning(name: str) -> str:
+    """Our name for a column, such as ``x`` for ``Easting``. An unknown name is only put in lower case."""
     return _MEANINGS.get(name.lower(), name.lower())
 
 
 def point_columns(table: Any, source: str, names: Sequence[str] | None = None, count: int | None = None) -> _Columns:
-    """``names``, or just their ``count``, describe the columns of a table that does not name its own."""
+    """Coordinates (N, 3), and colour (N, 3) and intensity (N,) if the table has them.
+
+    ``names``, or just their ``count``, describe the columns of a table that does not name its own.
+    """
     if (named := _own_columns(table, source, bool(names))) is not None:
         return _by_name(named, source)
     rows = _point_rows(as_floats(table, source), source, count)
@@ -71,8 +76,46 @@ def point_columns(table: Any, source: str, names: Sequence[str] | None = None, c
     return rows[:, :3], rows[:, 3:] if rows.shape[1] == 6 else None, rows[:, 3] if rows.shape[1] == 4 else None
 
 
+def feature_columns(
+    table: Any,
+    source: str,
+    names: Sequence[str] | None,
+    count: int | None,
+    features: Sequence[PointFeature],
+    points: int,
+) -> dict[str, _Floats]:
+    """Each feature's values, (points,) or (points, 3), by its name. The other arguments are as in `point_columns`."""
+    if not features or not points:
+        return {}
+    columns = _own_columns(table, source, bool(names))
+    if columns is None and names:
+        columns = dict(zip(names, _point_rows(as_floats(table, source), source, count).T, strict=True))
+    return {feature.name: _feature_values(columns or {}, source, feature, points) for feature in features}
+
+
+def _feature_values(table: Mapping[Any, Any], source: str, feature: PointFeature, points: int) -> _Floats:
+    keys = {feature_key(str(key)): key for key in table}
+    found = next((group for group in feature.spellings() if keys.keys() >= set(group)), None)
+    if found is None:
+        held = f"has only {', '.join(map(str, table))}" if table else "does not name its columns (--columns can)"
+        wanted = " or ".join(",".join(group) for group in feature.spellings()[:3])
+        raise InputError(f"{source}: the feature {feature.name!r} is read from {wanted}, but the scan {held}")
+    parts = [as_floats(table[keys[name]], f"{source}, column {name}") for name in found]
+    whole_vector = feature.kind == "vector" and len(found) == 1
+    for name, part in zip(found, parts, strict=True):
+        if part.size != points * (3 if whole_vector else 1) or (whole_vector and part.shape[-1] != 3):
+            raise InputError(
+                f"{source}: the {feature.kind} feature {feature.name!r} does not fit the column {name}, which has "
+                f"shape {part.shape} for {points} points"
+            )
+    if feature.kind == "scalar":
+        return parts[0].reshape(-1)
+    vectors = np.column_stack([part.reshape(points, -1) for part in parts])
+    return np.pad(vectors, [(0, 0), (0, 3 - vectors.shape[1])])
+
+
 def _own_columns(table: Any, source: str, names_given: bool) -> Mapping[Any, Any] | None:
-    """None if its columns are known by their place."""
+    """The table's columns by name, or None if they are known only by position."""
     if isinstance(table, Mapping):
         return table
     if isinstance(table, np.ndarray):

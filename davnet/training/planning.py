@@ -14,6 +14,7 @@ from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
 from davnet.recipes.automatic import able_to_find, weight_decay_for
 from davnet.recipes.crowding import most_boxes, proposal_count
+from davnet.structures.names import class_key
 from davnet.structures.scene import Scene
 from davnet.structures.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
@@ -88,8 +89,8 @@ def resumed_recipe(
 
 def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
     require_boxes(scenes)
-    labelled = {name.casefold(): name for name in class_names(name for scene in scenes for name in scene.names)}
-    wanted = {name.casefold(): name for name in task.names}
+    labelled = {class_key(name): name for name in class_names(name for scene in scenes for name in scene.names)}
+    wanted = {class_key(name): name for name in task.names}
     if not labelled.keys() & wanted.keys():
         raise InputError(f"the model's classes are {list(task.names)}, but the labels' are {list(labelled.values())}")
     if (ratio := derive_task(scenes).scale / task.scale) > _UNLIKE_SCALE:

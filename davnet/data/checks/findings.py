@@ -15,6 +15,7 @@ from davnet.data.layouts.listing import readable, some_of
 from davnet.data.statistics import FURNITURE_SIDE, class_names, typical_side
 from davnet.data.transforms.storeys import without_strays
 from davnet.errors import InputError
+from davnet.structures.names import class_key
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import Floats, Integers, Scene
 
@@ -127,9 +128,9 @@ def _outline_objects(measured: Sequence[Fit]) -> bool:
 
 
 def _class_facts(names: list[str], boxes: Floats, held: Integers) -> dict[str, ClassFacts]:
-    keys, facts = np.array([name.casefold() for name in names]), {}
+    keys, facts = np.array([class_key(name) for name in names]), {}
     for name in class_names(names):
-        own = keys == name.casefold()
+        own = keys == class_key(name)
         size, points = np.median(boxes[own, 3:6], axis=0), (int(held[own].min()), int(np.median(held[own])))
         facts[name] = ClassFacts(int(own.sum()), tuple(size.tolist()), points, int((held[own] == 0).sum()))
     return facts

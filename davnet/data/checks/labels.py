@@ -9,6 +9,7 @@ import numpy as np
 from davnet.data.labels.misspellings import Member, boxes_of, by_class, misspellings, name_of, sides
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import place_of
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 
 _ODD, _ABSURD = 6, 20
@@ -37,7 +38,7 @@ def label_slips(train: Sequence[Scene], val: Sequence[Scene]) -> Iterator[Slip]:
     scenes = [*train, *val]
     misspelt = misspellings(scenes)
     yield from (Slip(f"{each}; correct it", each.certain) for each in misspelt)
-    learned = by_class(train).keys() | {each.name.casefold() for each in misspelt if each.certain}
+    learned = by_class(train).keys() | {class_key(each.name) for each in misspelt if each.certain}
     for key, members in by_class(val).items():
         if train and key not in learned:
             places = some_of([place_of(*member) for member in members])

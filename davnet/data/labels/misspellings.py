@@ -9,6 +9,7 @@ import numpy as np
 
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import place_of
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 
 type Member = tuple[Scene, int]
@@ -37,7 +38,7 @@ def by_class(scenes: Sequence[Scene]) -> dict[str, list[Member]]:
     members = defaultdict(list)
     for scene in scenes:
         for box, name in enumerate(scene.names):
-            members[name.casefold()].append((scene, box))
+            members[class_key(name)].append((scene, box))
     return dict(members)
 
 

@@ -15,6 +15,7 @@ from davnet.data.labels.headers import is_header
 from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import atomic_write, read_lines
+from davnet.structures.names import class_key
 from davnet.structures.scan_format import Unit
 from davnet.structures.scene import Detections, Floats, checked_boxes
 
@@ -130,9 +131,9 @@ def _check_short_rows(path: Path, rows: dict[int, _Row]) -> None:
     short = [number for number, row in rows.items() if row.yaw is None]
     if not 0 < len(short) < len(rows):
         return
-    known = {" ".join(row.words).casefold() for row in rows.values() if row.yaw is not None}
+    known = {class_key(" ".join(row.words)) for row in rows.values() if row.yaw is not None}
     for number in short:
-        if len(words := rows[number].words) > 1 and " ".join(words).casefold() not in known:
+        if len(words := rows[number].words) > 1 and class_key(" ".join(words)) not in known:
             raise InputError(
                 f"{path}, row {number}: other rows have a yaw, and this one has {words[0]!r} in its place; give it "
                 "as a plain number, in radians"

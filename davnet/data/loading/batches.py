@@ -18,6 +18,7 @@ from davnet.data.transforms.preprocessing import Preprocessing, Sample
 from davnet.data.transforms.storeys import without_strays
 from davnet.errors import InputError
 from davnet.structures import Targets
+from davnet.structures.names import class_key
 from davnet.structures.scene import PointCloud, Scene
 from davnet.structures.task import Task
 
@@ -87,7 +88,7 @@ class Batches:
         pasting = augmentation.pasting
         most = max(len(scene.names) for scene in scenes) + (sum(pasting.fill_to.values()) if pasting else 0)
         self._least_boxes = max(1, static * most)
-        self._labels = {name.casefold(): label for label, name in enumerate(task.names)}
+        self._labels = {class_key(name): label for label, name in enumerate(task.names)}
         self._clouds: dict[int, PointCloud] = {}
         self._cached_points = 0
         self._bank = ObjectBank(pasting, scenes, self._cloud) if pasting else None
@@ -140,7 +141,7 @@ class Batches:
         for i, (scene, sample) in enumerate(zip(scenes, samples, strict=True)):
             if not sample.empty:
                 boxes[i, : len(scene.names)] = scene.boxes - np.pad(sample.origin, (0, 4))
-                labels[i, : len(scene.names)] = [self._labels.get(name.casefold(), -1) for name in scene.names]
+                labels[i, : len(scene.names)] = [self._labels.get(class_key(name), -1) for name in scene.names]
         boxes[labels < 0] = 0
         return torch.from_numpy(boxes), torch.from_numpy(labels)
 

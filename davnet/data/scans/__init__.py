@@ -1,7 +1,9 @@
 """Reading point clouds. Each reader gives a table, whose columns have names or else are known by their place."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from davnet.data.scans.returns import without_missing_returns
 from davnet.data.scans.text import TEXT_SUFFIXES, read_text
 from davnet.errors import InputError
 from davnet.files import as_path, reading
+from davnet.structures.features import PointFeature, as_features
 from davnet.structures.scan_format import METRES, STANDARD, Axis, ScanFormat, Unit
 from davnet.structures.scene import PointCloud, Scan, Scene, Table
 
@@ -36,6 +39,19 @@ READERS: dict[str, _Reader] = {
     **dict.fromkeys(TEXT_SUFFIXES, read_text),
 }
 """The files in a folder that count as scans. A PNG is one only if it is asked for by name."""
+_SELECTIVE_READERS = {".las": read_las, ".laz": read_las, ".npz": read_npz}
+"""These skip the columns that they are not asked for."""
+
+
+@dataclass(frozen=True, eq=False)
+class FormattedScan:
+    """A scan that is converted from ``scan_format`` as it is read, and so is never converted again."""
+
+    scan: Scan
+    scan_format: ScanFormat
+
+    def __call__(self) -> PointCloud:
+        return read_points(self.scan, self.scan_format)
 
 
 def format_of(
@@ -58,32 +74,44 @@ def states_unit(scan: Scan) -> bool:
     return isinstance(scan, str | os.PathLike) and any(header_units(as_path(scan)))
 
 
-def read_points(scan: Scan, scan_format: ScanFormat = STANDARD) -> PointCloud:
+def read_points(
+    scan: Scan, scan_format: ScanFormat = STANDARD, features: Iterable[PointFeature | str] = ()
+) -> PointCloud:
     """The points of a file, an array or a scene, in metres with z up.
 
     Points that are not finite, and beams with no return, are dropped and counted. ``scan_format`` says what the scan
-    holds; if it was made without a ``unit``, that of the file's header is used.
+    holds; if it was made without a ``unit``, that of the file's header is used. ``features`` are read besides
+    colour and intensity, and a scan that lacks one raises `InputError`.
     """
     scan = scan.scan if isinstance(scan, Scene) else scan
-    scan = scan() if callable(scan) else scan
+    wanted = as_features(features)
+    if isinstance(scan, FormattedScan):
+        scan = read_points(scan.scan, scan.scan_format, wanted)
+    elif callable(scan):
+        return read_points(scan(), scan_format, wanted)
     if isinstance(scan, PointCloud):
+        for feature in wanted:
+            scan.feature(feature)
         return scan_format.our_points(without_missing_returns(scan))
     if not isinstance(scan, str | os.PathLike):
-        return _cloud(scan, "points", scan_format)
+        return _cloud(scan, "points", scan_format, wanted)
     path = as_path(scan)
     suffix = path.suffix.lower()
     with reading(path, f"a {suffix} scan"):
         reader = read_depth_frame if suffix == ".png" else READERS.get(suffix)
         if reader is None:
             raise InputError(f"{path}: scans must be one of {', '.join(READERS)}")
+        if wanted and (selective := _SELECTIVE_READERS.get(suffix)):
+            reader = partial(selective, extra={name for each in wanted for group in each.spellings() for name in group})
         check_bytes(path.stat().st_size)
         if "unit" not in scan_format.model_fields_set:
             scan_format = with_header_unit(path, scan_format)
-        return _cloud(reader(path, scan_format), str(path), scan_format)
+        return _cloud(reader(path, scan_format), str(path), scan_format, wanted)
 
 
-def _cloud(table: Any, source: str, scan_format: ScanFormat) -> PointCloud:
-    cloud = PointCloud.from_array(table, source, names=scan_format.column_names(), width=scan_format.column_count())
+def _cloud(table: Any, source: str, scan_format: ScanFormat, features: Sequence[PointFeature]) -> PointCloud:
+    names, width = scan_format.column_names(), scan_format.column_count()
+    cloud = PointCloud.from_array(table, source, names=names, width=width, features=features)
     cloud = without_missing_returns(cloud)
     check_coordinates(cloud, METRES[scan_format.unit])
     return scan_format.our_points(cloud)

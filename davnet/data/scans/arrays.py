@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ from davnet.data.layouts.kitti.sweeps import read_sweep
 from davnet.data.scans.limits import check_bytes, check_claim
 from davnet.data.scans.raw import float_type, read_raw
 from davnet.extras import import_extra
+from davnet.structures.features import feature_key
 from davnet.structures.scan_format import ScanFormat
 from davnet.structures.scene import Table
 
@@ -32,7 +34,8 @@ def read_npy(path: Path, _: ScanFormat) -> NDArray[Any]:
         return _read_array(file, path.stat().st_size)
 
 
-def read_npz(path: Path, _: ScanFormat) -> Table:
+def read_npz(path: Path, scan_format: ScanFormat, extra: Collection[str] = ()) -> Table:
+    """The array of points, with the arrays of colour and intensity and those that ``extra`` names."""
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
@@ -43,11 +46,27 @@ def read_npz(path: Path, _: ScanFormat) -> Table:
         table = read(_points_name(list(members)))
         colour = next((read(name) for name in ("rgb", "colour", "colours", "color", "colors") if name in members), None)
         features = {"intensity": read("intensity").ravel()} if "intensity" in members else {}
+        more = {name: read(name) for name in members if feature_key(name) in extra}
     if colour is not None:
         features |= dict(zip(("red", "green", "blue"), np.moveaxis(colour, -1, 0), strict=False))
     if features and table.ndim > 1 and table.shape[-1] in (3, 4):
-        return dict(zip(("x", "y", "z", "intensity"), np.moveaxis(table, -1, 0), strict=False)) | features
-    return table
+        return dict(zip(("x", "y", "z", "intensity"), np.moveaxis(table, -1, 0), strict=False)) | features | more
+    return _named_columns(table, scan_format) | more if more else table
+
+
+def _named_columns(table: NDArray[Any], scan_format: ScanFormat) -> dict[str, NDArray[Any]]:
+    if table.dtype.names:
+        return {name: table[name] for name in table.dtype.names}
+    width = table.shape[-1]
+    names = scan_format.column_names() or [
+        "x",
+        "y",
+        "z",
+        *{4: ["intensity"], 6: ["red", "green", "blue"]}.get(width, []),
+    ]
+    if table.ndim < 2 or len(names) > width or (scan_format.column_names() and len(names) != width):
+        raise ValueError(f"expected rows of {', '.join(names)}, got shape {table.shape}")
+    return dict(zip(names, np.moveaxis(table, -1, 0), strict=False))
 
 
 def read_mat(path: Path, _: ScanFormat) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """LAS and LAZ: the points, and the units that the header gives them."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,6 +10,7 @@ import numpy as np
 
 from davnet.data.scans.crs import DEGREES, GEOCENTRIC, Units, geo_key_units, wkt_units
 from davnet.data.scans.limits import MOST_POINTS, check_claim
+from davnet.structures.features import feature_key
 from davnet.structures.scan_format import ScanFormat
 from davnet.structures.scene import Table
 
@@ -33,7 +34,8 @@ def _panics_as_errors() -> Iterator[None]:
         raise ValueError(f"the LAZ decoder failed ({error}); decompress it with laszip") from error
 
 
-def read_las(path: Path, _: ScanFormat) -> Table:
+def read_las(path: Path, _: ScanFormat, extra: Collection[str] = ()) -> Table:
+    """Coordinates, intensity and colour, and those dimensions that ``extra`` names."""
     import laspy
 
     with _panics_as_errors(), laspy.open(path, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False) as file:
@@ -41,11 +43,14 @@ def read_las(path: Path, _: ScanFormat) -> Table:
         room = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size
         check_claim(header.point_count, MOST_POINTS if header.are_points_compressed else max(0, room))
         names = [name for name in _COLUMNS if name in (*"xyz", *header.point_format.dimension_names)]
-        chunks = [[np.array(points[name]) for name in names] for points in file.chunk_iterator(_CHUNK)]
+        more = [
+            name for name in header.point_format.dimension_names if feature_key(name) in extra and name not in names
+        ]
+        chunks = [[np.array(points[name]) for name in names + more] for points in file.chunk_iterator(_CHUNK)]
     check_claim(header.point_count, sum(len(chunk[0]) for chunk in chunks))
     if not chunks:
         return np.empty((0, 3))
-    columns = dict(zip(names, map(np.concatenate, zip(*chunks, strict=True)), strict=True))
+    columns = dict(zip(names + more, map(np.concatenate, zip(*chunks, strict=True)), strict=True))
     # The format has room for intensity and colour whether or not they were measured.
     unused = [
         name for group in (names[3:4], names[4:]) if not any(columns[each].any() for each in group) for name in group

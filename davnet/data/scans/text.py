@@ -36,7 +36,10 @@ _FIRST_ROWS, _BLOCK = 200, 50_000
 _COMMENTS = "#", "//"
 _LONGEST_ROW = 10_000
 _COLUMN_UNIT = re.compile(r"(?<![a-z_])([a-z]+)\s*[_(\[]\s*(m|mm|cm|ft|in)(?![a-z/])")
-_USUAL_COLUMNS = {".pts": ["x", "y", "z", "intensity", "red", "green", "blue"], ".xyzn": ["x", "y", "z", "", "", ""]}
+_USUAL_COLUMNS = {
+    ".pts": ["x", "y", "z", "intensity", "red", "green", "blue"],
+    ".xyzn": ["x", "y", "z", "nx", "ny", "nz"],
+}
 
 
 @dataclass(frozen=True)

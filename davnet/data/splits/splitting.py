@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from davnet.data.splits.likeness import Likeness
 from davnet.data.splits.sketches import Sketch, sketch_all
 from davnet.data.splits.split_record import Side, SplitRecord, id_digest, on_side
+from davnet.structures.names import class_key
 from davnet.structures.scene import Scene
 
 __all__ = ["SplitRecord", "choose_sides", "split_scenes"]
@@ -42,7 +43,7 @@ class _Chooser:
         self.likeness = likeness
         self.count = len(scenes)
         self.wanted = int(VAL_SHARE * len(scenes))
-        self.classes = [Counter(name.casefold() for name in scene.names) for scene in scenes]
+        self.classes = [Counter(class_key(name) for name in scene.names) for scene in scenes]
         self.sizes = [{size.tobytes() for size in scene.boxes[:, 3:6].round(4)} for scene in scenes]
         self.lots = [id_digest(scene) for scene in scenes]
         self.seen = likeness.duplicates_of([row for row, side in enumerate(before) if side == "train"])

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 from torch import Tensor
 
 from davnet.config import Config, Range
 from davnet.data.scans import read_points
 from davnet.data.transforms.storeys import find_storeys, without_strays
 from davnet.errors import InputError
+from davnet.structures.features import PointFeature, as_features
 from davnet.structures.scene import Floats, Integers, PointCloud, Scan
 from davnet.structures.task import Task
 
@@ -30,8 +31,10 @@ _FULL_SCALES = (1, 255, 65535)
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """The network's input for one scan, storey or tile."""
+
     points: Tensor
-    """(N, 3 + C), float32: coordinates from ``origin``, then height, colour and intensity if the model uses them."""
+    """(N, 3 + C), float32: coordinates from ``origin``, then any of height, colour, intensity and named features."""
     origin: Floats
     """(3,), in the scan's frame. Float32 cannot hold survey coordinates."""
     indices: Integers
@@ -41,12 +44,13 @@ class Sample:
 
     @property
     def empty(self) -> bool:
+        """Whether the scan had no points to draw."""
         return len(self.indices) == 0
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """`PreprocessingConfig` explains the fields."""
+    """Makes the network's input from a scan. `PreprocessingConfig` builds it, and explains the fields."""
 
     points: int
     height: bool = True
@@ -67,11 +71,29 @@ class Preprocessing:
     """How far, in metres, a tile reaches past the area in which it reports objects."""
     largest_object: float = 2.0
     """The longest side of any class, in metres."""
+    features: tuple[PointFeature, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", as_features(self.features))  # An exported program stores them as JSON.
 
     @property
     def channels(self) -> int:
         """Features besides the coordinates."""
-        return self.height + 3 * self.colour + self.intensity
+        return self._built_in_channels + sum(feature.channels for feature in self.features)
+
+    @property
+    def _built_in_channels(self) -> int:
+        return sum(width for used, width in ((self.height, 1), (self.colour, 3), (self.intensity, 1)) if used)
+
+    @property
+    def vector_columns(self) -> tuple[int, ...]:
+        """The first of the three columns of each vector feature, which must rotate with the scene."""
+        starts, column = [], 3 + self._built_in_channels
+        for feature in self.features:
+            if feature.kind == "vector":
+                starts.append(column)
+            column += feature.channels
+        return tuple(starts)
 
     @property
     def length_columns(self) -> int:
@@ -88,7 +110,7 @@ class Preprocessing:
 
     def sample(self, scan: Scan, rng: np.random.Generator) -> Sample:
         """Draw points in random order. A scan with too few gives all of its own, then repeats."""
-        cloud = read_points(scan)
+        cloud = read_points(scan, features=self.features)
         indices = self._draw(cloud.xyz, rng)
         if len(indices) == 0:
             return Sample(torch.zeros(self.points, 3 + self.channels, dtype=torch.float32), np.zeros(3), indices)
@@ -104,6 +126,7 @@ class Preprocessing:
             columns.append(_feature(cloud, "colour", indices) - 0.5)
         if self.intensity:
             columns.append(self._intensity(cloud, indices)[:, None])
+        columns += [_standardised(cloud, feature, indices) for feature in self.features]
         return Sample(torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)), origin, indices)
 
     def _intensity(self, cloud: PointCloud, indices: Integers) -> Floats:
@@ -134,12 +157,16 @@ class Preprocessing:
 
 
 class PreprocessingConfig(Config):
+    """Which points and features of a scan the network takes. A model stores it."""
+
     points: int = Field(default=20_000, gt=0, le=10_000_000)
     """Drawn from each scan."""
     height: bool = True
     """Give the network each point's height above the floor."""
     colour: bool = False
     intensity: bool = False
+    features: tuple[PointFeature, ...] = ()
+    """Further per-point inputs, such as ``("speed", "normal")``. Every scan must have them."""
     x_range: Range | None = None
     """In metres. Points outside are left out."""
     y_range: Range | None = None
@@ -163,14 +190,34 @@ class PreprocessingConfig(Config):
     """Height over the shorter side, in the tallest training scans. A taller scan may have another up axis."""
 
     def build(self, task: Task) -> Preprocessing:
+        """The preprocessing for objects of the sizes in ``task``."""
         margin = 0.6 * max(math.hypot(*each.size[:2]) for each in task.classes)
         largest = max(max(each.size) for each in task.classes)
         return Preprocessing(**dict(self), scale=task.scale, tile_margin=margin, largest_object=largest)
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _from_commas(cls, features: object) -> object:
+        return features.split(",") if isinstance(features, str) else features
+
+    @field_validator("features")
+    @classmethod
+    def _named_once(cls, features: tuple[PointFeature, ...]) -> tuple[PointFeature, ...]:
+        if len({feature.name for feature in features}) < len(features):
+            raise ValueError(f"each feature may be named once, got {[feature.name for feature in features]}")
+        return features
 
 
 def floor_of(xyz: Floats) -> float:
     """The height of one storey's floor, in metres."""
     return float(np.percentile(xyz[:, 2], FLOOR_PERCENTILE))
+
+
+def _standardised(cloud: PointCloud, feature: PointFeature, indices: Integers) -> Floats:
+    """(N, 1) or (N, 3). A value that is not finite becomes the mean, and such a vector becomes zero."""
+    values = cloud.feature(feature)[indices].astype(np.float64).reshape(len(indices), -1)
+    known = np.isfinite(values).all(axis=1, keepdims=True)
+    return np.where(known, (values - (feature.mean or 0)) / (feature.std or 1), 0)
 
 
 def _feature(cloud: PointCloud, name: str, indices: Integers) -> Floats:

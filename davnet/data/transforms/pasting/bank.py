@@ -12,7 +12,7 @@ from davnet.data.geometry import inside
 from davnet.data.transforms.pasting.cutouts import CutOut, cut_out, extent, within_budget
 from davnet.data.transforms.pasting.ground import Ground, lowest_under
 from davnet.data.transforms.pasting.placing import place, stands_on_another
-from davnet.structures.names import class_name
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, PointCloud, Scene
 
 MOST_STORED_POINTS = 6_000_000
@@ -36,12 +36,12 @@ class ObjectBank:
 
     def __init__(self, settings: Pasting, scenes: Sequence[Scene], read: Callable[[int], PointCloud]) -> None:
         self.settings = settings
-        self._fill_to = {class_name(name).casefold(): count for name, count in settings.fill_to.items()}
+        self._fill_to = {class_key(name): count for name, count in settings.fill_to.items()}
         self._objects: dict[str, list[CutOut]] = {key: [] for key in self._fill_to}
         heights = [height for scene in scenes for height in scene.boxes[:, 5]]
         self._unit = float(np.median(heights)) if heights else 1.0
         for found in within_budget(self._cut_outs(scenes, read), MOST_STORED_POINTS, settings.min_points):
-            self._objects[found.name.casefold()].append(found)
+            self._objects[class_key(found.name)].append(found)
         # Cars stand on the road wherever they land. Cups may stand on any surface, such as a table without a label.
         self._on_ground = {
             key
@@ -57,7 +57,7 @@ class ObjectBank:
             and np.median([each.clearance / each.box[5] for each in objects]) > 0.5
         }
         counts = Counter(
-            (name.casefold(), stacked)
+            (class_key(name), stacked)
             for scene in scenes
             for name, stacked in zip(scene.names, stands_on_another(scene.boxes), strict=True)
         )
@@ -79,27 +79,27 @@ class ObjectBank:
 
         ground = self._surface_under(drawn, boxes, cloud.xyz)
         has_room = ground < boxes[:, 2] + boxes[:, 5] / 2  # Any higher is the top of something else.
-        clearances = [each.clearance * (each.name.casefold() in self._hanging) for each in drawn]
+        clearances = [each.clearance * (class_key(each.name) in self._hanging) for each in drawn]
         boxes[has_room, 2] = (ground + clearances + boxes[:, 5] / 2)[has_room]
-        may_stack = [each.name.casefold() in self._stacking and rng.random() < 0.5 for each in drawn]
+        may_stack = [class_key(each.name) in self._stacking and rng.random() < 0.5 for each in drawn]
         placed = [drawn[i].moved_to(centre) for i, centre in place(boxes, scene.boxes, has_room, may_stack).items()]
         return _with_objects(scene, cloud, placed) if placed else (scene, cloud)
 
     def _cut_outs(self, scenes: Sequence[Scene], read: Callable[[int], PointCloud]) -> Iterator[CutOut]:
         for index, scene in enumerate(scenes):
-            if wanted := [i for i, name in enumerate(scene.names) if self._fill_to.get(name.casefold())]:
+            if wanted := [i for i, name in enumerate(scene.names) if self._fill_to.get(class_key(name))]:
                 found = cut_out(scene, read(index), wanted, self._unit)
                 yield from (each for each in found if len(each.cloud) >= self.settings.min_points)
 
     def _surface_under(self, drawn: list[CutOut], boxes: Floats, xyz: Floats) -> Floats:
         """(K,): the height that each would stand at in its box; infinite where there is nothing to stand on."""
         lowest = lowest_under(boxes, xyz)
-        on_ground = [each.name.casefold() in self._on_ground for each in drawn]
+        on_ground = [class_key(each.name) in self._on_ground for each in drawn]
         ground = Ground.fit(xyz, self._unit) if any(on_ground) else None
         return np.where(on_ground, ground.under(boxes, lowest), lowest) if ground else lowest
 
     def _draw(self, scene: Scene, rng: np.random.Generator) -> list[CutOut]:
-        present = Counter(name.casefold() for name in scene.names)
+        present = Counter(class_key(name) for name in scene.names)
         drawn = [
             objects[i]
             for key, objects in self._objects.items()
