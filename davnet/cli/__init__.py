@@ -6,10 +6,12 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
+import davnet
 from davnet.cli.check import check
 from davnet.cli.convert import convert
 from davnet.cli.demo import demo
@@ -33,6 +35,19 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"davnet {davnet.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
 def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:
     """Shells leave the ``~`` in ``--out=~/runs`` as it is."""
 
@@ -53,6 +68,7 @@ for _command in (demo, check, train, evaluate, predict, show, recall, prepare, c
 
 
 def main() -> None:
+    """Run the command line. Errors that a user can mend are printed without a traceback."""
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A file's or class's name may not fit its encoding.

@@ -12,7 +12,7 @@ from davnet.inference.postprocessing import Postprocessing
 from davnet.ops.cuda.graphs import Replay, Tensors, is_built_in, settings_of
 
 if TYPE_CHECKING:
-    from davnet.models.detector import Detector
+    from davnet.models import Detector
 
 _EAGER_CALLS = 3
 """Making a graph takes about as long as these, and a program that predicts one scan should not pay for it."""
@@ -22,6 +22,7 @@ _one_at_a_time = threading.Lock()
 
 
 def can_replay(detector: "Detector") -> bool:
+    """Whether it is on a card, and sure to compute the same when its Python is skipped."""
     on_card = detector.device.type == "cuda" and not torch.is_autocast_enabled("cuda")
     return on_card and detector.backbone.static_shapes and is_built_in(detector)
 

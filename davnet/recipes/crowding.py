@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-from davnet.backbones import PointNet2Config, SparseUNetConfig
 from davnet.data.transforms.cropping import in_square
-from davnet.models.detector import DetectorConfig
+from davnet.models import DetectorConfig
 from davnet.structures.scene import Scene
 
 _PROPOSALS_A_BOX, _VOTERS_A_PROPOSAL, _SEEDS_A_VOTER, _POINTS_A_SEED = 2, 4, 2, 4
@@ -28,7 +26,7 @@ def most_boxes(scenes: Sequence[Scene], crop: float | None = None) -> int:
 
 def proposal_count(model: DetectorConfig) -> int:
     """The most objects that ``model`` can find in one pass."""
-    return model.head.proposal_count(model.voting.count or _seed_count(model))
+    return model.head.proposal_count((model.voting and model.voting.count) or _seed_count(model))
 
 
 def with_room(model: DetectorConfig, boxes: int, on_objects: float) -> DetectorConfig:
@@ -45,22 +43,14 @@ def with_room(model: DetectorConfig, boxes: int, on_objects: float) -> DetectorC
 
 
 def _with_seeds(model: DetectorConfig, seeds: int) -> DetectorConfig:
-    growth, backbone = seeds / _seed_count(model), model.backbone
-    if growth <= 1:
+    if seeds <= _seed_count(model):
         return model
-    counts: dict[str, Any] = {}
-    if isinstance(backbone, PointNet2Config):
-        counts = {
-            f"backbone.stages.{i}.count": math.ceil(growth * each.count) for i, each in enumerate(backbone.stages)
-        }
-    elif isinstance(backbone, SparseUNetConfig):
-        counts = {"backbone.seeds": seeds}
-    points = max(model.preprocessing.points, _POINTS_A_SEED * seeds, *counts.values())
-    return model.replace(counts | {"preprocessing.points": points})
+    backbone, points = model.backbone.with_seeds(seeds, max(model.preprocessing.points, _POINTS_A_SEED * seeds))
+    return model.replace({"backbone": backbone, "preprocessing.points": points})
 
 
 def _with_voters(model: DetectorConfig, voters: int) -> DetectorConfig:
-    if model.voting.count is None or model.voting.count >= voters:
+    if model.voting is None or model.voting.count is None or model.voting.count >= voters:
         return model
     return model.replace({"voting.count": min(_rounded_up(voters), _seed_count(model))})
 
