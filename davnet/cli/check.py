@@ -5,7 +5,7 @@ import rich
 import typer
 
 import davnet
-from davnet.cli.options import Columns, Unit, Up, scan_format
+from davnet.cli.options import Columns, Plugins, Unit, Up, import_plugins, scan_format
 
 
 def check(
@@ -13,8 +13,10 @@ def check(
     unit: Unit = None,
     up: Up = None,
     columns: Columns = None,
+    plugins: Plugins = None,
 ) -> None:
     """Count a data set's boxes and points, and name the likely mistake if the two do not fit."""
+    import_plugins(plugins)
     findings = davnet.check(data, scan_format(unit, up, columns))
     rich.print(findings)
     if findings.faults:

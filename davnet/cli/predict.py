@@ -125,7 +125,7 @@ def _guard(results: dict[Path, Path], out: Path, model: Path) -> None:
 
 def _label_folders(files: list[Path]) -> set[Path]:
     """Those that hold one of the ``files``, or lie beside a folder that does."""
-    from davnet.data.layouts.folder import LABEL_FOLDERS
+    from davnet.data.layouts.parts import LABEL_FOLDERS
 
     parents = {file.absolute().parent for file in files}
     roots = {each.parent for parent in parents for each in (parent, parent.resolve())}

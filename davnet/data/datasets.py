@@ -3,35 +3,24 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from davnet.data.duplicates import once_in_scenes
 from davnet.data.formatted import converted, converted_where_needed
-from davnet.data.labels import is_uncorrected
-from davnet.data.layouts import folder, kitti, mmdet3d, scannet, sunrgbd, sunrgbd_trainval
-from davnet.data.layouts.listing import SPLIT_NAMES, Reading, files_by_id, look_up, some_of, split_lists
+from davnet.data.layouts.base import DatasetSplits, Layout, find_layout
+from davnet.data.layouts.listing import SPLIT_NAMES, some_of
+from davnet.data.lazy import IndexedData, is_indexed, lazy_scenes, scene_of
 from davnet.errors import InputError
-from davnet.files import PathLike, as_path, child
+from davnet.files import PathLike, as_path
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import Scene
 from davnet.structures.task import Task
 
-type DataSource = PathLike | Iterable[Scene | Sequence[Any]]
-"""A folder, or scenes. A tuple ``(points, boxes)`` or ``(points, boxes, names)`` stands for a `Scene`."""
+type DataSource = PathLike | Iterable[Scene | Sequence[Any]] | IndexedData
+"""A folder, scenes, or a torch `Dataset` of them. ``(points, boxes[, names])`` stands for a `Scene`."""
 
-
-class Layout(Protocol):
-    """Each but the plain one, which also takes a scan format, has ``read(root, split)`` for its scenes."""
-
-    def holds(self, root: Path) -> bool: ...
-
-    def splits(self, root: Path) -> list[str]:
-        """Empty if the set is not divided."""
-
-
-# Those with telling names come first: the plain layout's and KITTI's folders also turn up in the others.
-_LAYOUTS: tuple[Layout, ...] = (mmdet3d, sunrgbd, scannet, sunrgbd_trainval, folder, kitti)
 
 UNFINISHED = ".davnet-unfinished"
 """Marks a folder while it is being prepared."""
@@ -39,8 +28,8 @@ _MOST_WARNINGS = 5
 
 
 def dataset_splits(root: PathLike) -> list[str]:
-    """The names of a folder's splits. Empty if it is not divided."""
-    return _layout(as_path(root)).splits(as_path(root))
+    """The names of a folder's splits, in lower case and with ``val`` for ``validation``. Empty if it has none."""
+    return [_usual_name(split) for split in layout_of(as_path(root)).splits(as_path(root))]
 
 
 def is_folder(data: object) -> TypeGuard[PathLike]:
@@ -54,7 +43,7 @@ def is_undivided(data: DataSource) -> bool:
 
 def format_for(data: DataSource, scan_format: ScanFormat) -> ScanFormat:
     """What ``data`` is read with, when asked for ``scan_format``: a benchmark's layout has its own."""
-    return STANDARD if is_folder(data) and _layout(as_path(data)) is not folder else scan_format
+    return STANDARD if is_folder(data) and layout_of(as_path(data)).verbatim else scan_format
 
 
 def read_dataset(root: PathLike, split: str = "train", scan_format: ScanFormat = STANDARD) -> list[Scene]:
@@ -65,10 +54,11 @@ def read_dataset(root: PathLike, split: str = "train", scan_format: ScanFormat =
 def read_splits(root: PathLike, wanted: Sequence[str], scan_format: ScanFormat = STANDARD) -> list[list[Scene]]:
     """As `read_dataset`, for each of several splits. A warning names the labelled scans that are left out."""
     root = as_path(root)
-    layout, splits = _layout(root), dataset_splits(root)
+    layout = layout_of(root)
+    splits = layout.splits(root)
     chosen = [_split_named(root, name, splits) for name in wanted]
     with warnings.catch_warnings(record=True, action="always") as caught:
-        found = folder.read_splits(root, chosen, scan_format) if layout is folder else _read(layout, root, chosen)
+        found = layout.read_splits(root, chosen, STANDARD if layout.verbatim else scan_format)
     messages = list({str(each.message): each.message for each in caught}.values())
     if (more := len(messages) - _MOST_WARNINGS) > 0:
         messages[_MOST_WARNINGS:] = [f"{root}: {more} more label files gave warnings"]
@@ -97,20 +87,26 @@ def as_scenes(
 ) -> list[Scene]:
     """Scenes in metres with z up, that all have an id. ``split`` applies to a folder.
 
+    A `Dataset` is read once now, for its labels, and its scenes read it again whenever they are used.
+
     ``scan_format`` applies to files and arrays, but never twice. Give a model's ``task`` along with its stored format,
     which then does not apply to `Scene` objects whose boxes fit its classes as they are.
     """
     if isinstance(data, str | os.PathLike):
         return read_dataset(data, split, scan_format)
+    if is_indexed(data):
+        return lazy_scenes(data, partial(_converted_items, scan_format=scan_format, task=task))
+    return _converted_items(cast("Iterable[Any]", data), scan_format, task)
+
+
+def _converted_items(items: Iterable[Any], scan_format: ScanFormat, task: Task | None) -> list[Scene]:
     scenes, made_by_user = [], []
-    for i, item in enumerate(data):
+    for i, item in enumerate(items):
         if isinstance(item, Scene):
-            scenes.append(item if item.id else Scene(item.scan, item.boxes, item.names, f"#{i}"))
+            scenes.append(scene_of(item, i))
             made_by_user.append(i)
-        elif isinstance(item, tuple | list) and len(item) in (2, 3):
-            scenes.append(converted(Scene(item[0], item[1], item[2] if len(item) == 3 else None, f"#{i}"), scan_format))
         else:
-            raise InputError(f"scene #{i}: expected a Scene or (points, boxes, names), got {type(item).__name__}")
+            scenes.append(converted(scene_of(item, i), scan_format))
     if not scenes:
         raise InputError("there are no scenes")
     ours = converted_where_needed([scenes[i] for i in made_by_user], scan_format, task)
@@ -119,34 +115,19 @@ def as_scenes(
     return once_in_scenes(scenes)
 
 
+def _usual_name(split: str) -> str:
+    return SPLIT_NAMES.get(split.lower(), split.lower())
+
+
 def _split_named(root: Path, name: str, splits: Sequence[str]) -> str | None:
-    split = SPLIT_NAMES.get(name.lower(), name.lower())
-    if splits and split not in splits:
+    """The layout's own name for the split, or None if the set is not divided."""
+    split, known = _usual_name(name), {_usual_name(each): each for each in splits}
+    if splits and split not in known:
         raise InputError(f"{root}: there is no split {name.lower()!r}, only {', '.join(splits)}")
-    return split if splits else None
+    return known.get(split)
 
 
-def _read(layout: Any, root: Path, splits: Sequence[str | None]) -> Reading:
-    """For the benchmarks' layouts. People also keep data of their own in KITTI's."""
-    scenes = [layout.read(root, split) for split in splits]
-    if layout is not kitti:
-        return Reading(scenes)
-    label_files = {scene: scene.files["label_2"] for each in scenes for scene in each}
-    uncorrected = dict.fromkeys(path for path in label_files.values() if is_uncorrected(path))
-    kept = [[scene for scene in each if label_files[scene] not in uncorrected] for each in scenes]
-    return Reading(kept, list(uncorrected), _unlisted_frames(root, splits))
-
-
-def _unlisted_frames(root: Path, splits: Sequence[str | None]) -> list[Path]:
-    training = child(root, "training")
-    known = files_by_id(child(training if training.is_dir() else root, "label_2"), [".txt"])
-    # The test list numbers the frames of another folder.
-    lists = [path for split, path in split_lists(root).items() if split in {"train", "val", *splits} - {"test"}]
-    listed = {found for path in lists for _, _, found in look_up(path, known)}
-    return [path for path in known.values() if path not in listed] if lists else []
-
-
-def _left_out(root: Path, found: Reading, divided: bool) -> Iterator[str]:
+def _left_out(root: Path, found: DatasetSplits, divided: bool) -> Iterator[str]:
     def named(paths: Sequence[Path]) -> str:
         return some_of([str(path.relative_to(root)) for path in paths])
 
@@ -164,15 +145,16 @@ def _left_out(root: Path, found: Reading, divided: bool) -> Iterator[str]:
         yield f"{root}: {len(found.unlisted)} labelled scans are left out, since they {cause}: {named(found.unlisted)}"
 
 
-def _layout(root: Path) -> Layout:
+def layout_of(root: Path) -> Layout:
+    """The layout that recognises ``root``. Raises `InputError` if none does."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder")
     if (root / UNFINISHED).exists():
         raise InputError(f"{root}: it is only partly prepared; run 'davnet prepare' again to finish")
-    for layout in _LAYOUTS:
-        if layout.holds(root):
-            return layout
+    if layout := find_layout(root):
+        return layout
     raise InputError(
         f"{root}: expected points/ and labels/, KITTI's training/, or SUN RGB-D or ScanNet as VoteNet or "
-        "mmdetection3d prepares them ('davnet prepare' takes their raw releases)"
+        "mmdetection3d prepares them ('davnet prepare' takes their raw releases); for a Layout of your own, import "
+        "its module first (--plugin)"
     )

@@ -39,17 +39,26 @@ def once_in_file(labels: LabelFile) -> LabelFile:
 
 
 def once_in_scenes(scenes: Sequence[Scene]) -> list[Scene]:
-    """The same for scenes. Those that lose a box are copied."""
-    mended, places = list(scenes), list[str]()
-    for i, scene in enumerate(scenes):
-        kept = ~are_duplicates(scene.boxes, scene.names)
-        if not kept.all():
-            places += [place_of(scene, box) for box in np.flatnonzero(~kept).tolist()]
-            mended[i] = copy.copy(scene)
-            mended[i].boxes, mended[i].names = scene.boxes[kept], tuple(compress(scene.names, kept))
+    """`without_duplicates` for each scene, with one warning that names the boxes."""
+    unique, places = [without_duplicates(scene) for scene in scenes], list[str]()
+    for scene, kept in zip(scenes, unique, strict=True):
+        if kept is not scene:
+            places += [
+                place_of(scene, box) for box in np.flatnonzero(are_duplicates(scene.boxes, scene.names)).tolist()
+            ]
     if places:
         warnings.warn(_message(places, 5), stacklevel=3)
-    return mended
+    return unique
+
+
+def without_duplicates(scene: Scene) -> Scene:
+    """``scene`` itself, or a copy without the boxes that repeat an earlier one."""
+    kept = ~are_duplicates(scene.boxes, scene.names)
+    if kept.all():
+        return scene
+    unique = copy.copy(scene)
+    unique.boxes, unique.names = scene.boxes[kept], tuple(compress(scene.names, kept))
+    return unique
 
 
 def _message(places: list[str], most: int) -> str:

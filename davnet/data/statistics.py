@@ -10,6 +10,7 @@ from davnet.data.geometry import inside
 from davnet.data.scans import read_points
 from davnet.data.transforms.cropping import width_of
 from davnet.errors import InputError
+from davnet.structures.features import PointFeature, as_features
 from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 from davnet.structures.task import ObjectClass, Task
@@ -18,8 +19,9 @@ FURNITURE_SIDE = 0.75
 """Roughly the mean side, in metres, of the objects that VoteNet's lengths were chosen for."""
 
 _SURVEYED_SCANS, _SURVEYED_POINTS = 16, 20_000
+_SCANS_FOR_FEATURES = 64
 _MANY_BOXES = 100
-"""Among so many, a single box with a yaw is a slip."""
+"""Among so many boxes, a single one with a yaw is taken for a typing error."""
 
 
 def class_names(names: Iterable[str]) -> list[str]:
@@ -56,6 +58,35 @@ def derive_task(scenes: Sequence[Scene]) -> Task:
     )
 
 
+def measure_features(features: Iterable[PointFeature | str], scenes: Sequence[Scene]) -> tuple[PointFeature, ...]:
+    """``features``, with each ``mean`` and ``std`` that is None measured on up to 64 of ``scenes``."""
+    wanted = as_features(features)
+    if all(feature.is_measured for feature in wanted):
+        return wanted
+    values: list[list[Floats]] = [[] for _ in wanted]
+    for scene in scenes[:: 1 + (len(scenes) - 1) // _SCANS_FOR_FEATURES]:
+        cloud = read_points(scene.fetch().scan, features=wanted)
+        # Even steps could meet only one beam, or one return of each pulse.
+        rows = np.random.default_rng(0).choice(len(cloud), min(len(cloud), _SURVEYED_POINTS), replace=False)
+        for parts, feature in zip(values, wanted, strict=True):
+            parts.append(cloud.feature(feature)[rows].astype(np.float64).reshape(-1, feature.channels))
+    return tuple(_measured(feature, np.concatenate(parts)) for feature, parts in zip(wanted, values, strict=True))
+
+
+def _measured(feature: PointFeature, values: Floats) -> PointFeature:
+    if feature.is_measured:
+        return feature
+    values = values[np.isfinite(values).all(axis=1)]
+    if not len(values):
+        raise InputError(f"the feature {feature.name!r} has no finite value in the scans, so it cannot be scaled")
+    mean = feature.mean
+    if mean is None and feature.kind == "scalar":
+        mean = float(values.mean())
+    spread = float(np.sqrt(np.square(values - (mean or 0)).sum(axis=1).mean()))
+    is_constant = spread <= 1e-6 * abs(mean or 0)
+    return feature.replace(mean=mean, std=feature.std or (1.0 if is_constant else spread))
+
+
 @dataclass(frozen=True)
 class Survey:
     """Medians over a few scans."""
@@ -74,7 +105,7 @@ class Survey:
 def survey_scans(scenes: Sequence[Scene]) -> Survey:
     require_boxes(scenes)
     labelled, rows, widths, ends, views = [scene for scene in scenes if scene.names], [], [], [], []
-    for scene in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]:
+    for scene in (each.fetch() for each in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]):
         cloud = read_points(scene.scan)
         some = cloud.xyz[:: 1 + len(cloud) // _SURVEYED_POINTS]
         rows.append((len(cloud), inside(some, scene.boxes).any(axis=1).sum() / max(1, len(some))))

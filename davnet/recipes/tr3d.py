@@ -22,7 +22,7 @@ def tr3d_sunrgbd() -> Recipe:
     return Recipe(
         name="tr3d-sunrgbd",
         model=_published(sunrgbd.TASK, "bed table sofa desk bookshelf", scene_width=8),
-        augmentation=Augmentation(flip_x=True, rotation=math.radians(30), scale=(0.85, 1.15)),
+        augmentation=Augmentation(flip_x=True, rotation=math.radians(30), scale=(0.85, 1.15), translation=0.1),
         schedule=_schedule(repeats=5),
     )
 
@@ -32,7 +32,7 @@ def tr3d_scannet() -> Recipe:
     return Recipe(
         name="tr3d-scannet",
         model=_published(scannet.TASK, "bed sofa table window bookshelf counter desk curtain bathtub", scene_width=10),
-        augmentation=Augmentation(flip_x=True, flip_y=True, rotation=0.02, scale=(0.9, 1.1)),
+        augmentation=Augmentation(flip_x=True, flip_y=True, rotation=0.02, scale=(0.9, 1.1), translation=0.1),
         schedule=_schedule(repeats=15),
     )
 

@@ -38,6 +38,11 @@ class PointFeature(Config):
         """How many input channels it takes."""
         return 3 if self.kind == "vector" else 1
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its scaling is settled."""
+        return self.std is not None and (self.mean is not None or self.kind == "vector")
+
     def spellings(self) -> list[tuple[str, ...]]:
         """The groups of columns that a scan may hold it in, in order of preference."""
         if self.columns:

@@ -139,13 +139,20 @@ class Scene:
             raise InputError(f"{source}: expected a list of {len(self.boxes)} class names, got {names!r}")
         self.names = tuple(class_name(name, f"{source}, box {row}") for row, name in enumerate(given))
 
+    def fetch(self, rng: np.random.Generator | None = None) -> "Scene":
+        """A scene whose scan and labels belong together: this one, unless it is read from a `Dataset` at each use.
+
+        ``rng`` then seeds whatever that draws at random.
+        """
+        return self
+
     def __repr__(self) -> str:
         return f"Scene(id={self.id!r}, names={self.names})"
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedScene:
-    """A scene with its points in memory, in metres with z up. Transforms take and return these."""
+    """A scene with its N points in memory, in metres with z up. Transforms take and return these."""
 
     cloud: PointCloud
     boxes: Floats
@@ -164,7 +171,7 @@ class LoadedScene:
         return replace(self, boxes=self.boxes[rows], names=tuple(self.names[row] for row in rows))
 
     def with_xyz(self, xyz: Floats) -> Self:
-        """With its points moved to ``xyz`` (N, 3). Boxes and features stay as they are."""
+        """With its points moved to ``xyz`` (N, 3). Boxes and features stay; `PointCloud.rotated` turns vectors."""
         return replace(self, cloud=replace(self.cloud, xyz=xyz))
 
 

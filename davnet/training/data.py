@@ -76,7 +76,7 @@ class RunData:
         return self.record
 
     def check_features(self, preprocessing: PreprocessingConfig) -> None:
-        """Refuse scans that lack what the model takes."""
+        """Raise an `InputError` that names the scans that lack a feature which the model takes."""
         needed = {
             "colour": preprocessing.colour,
             "intensity": preprocessing.intensity and preprocessing.missing_intensity is None,
@@ -88,6 +88,8 @@ class RunData:
                     f"this model needs {name}, and {len(lacking)} scans have none (--columns names a table's "
                     f"columns): {some_of(lacking)}"
                 )
+        if preprocessing.features:
+            sketch_all(self.train + self.val, features=preprocessing.features)
 
     def check(self, show: bool) -> None:
         findings = examine(self.train[:: 1 + (len(self.train) - 1) // _MOST_CHECKED], self.scan_format)

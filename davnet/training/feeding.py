@@ -4,7 +4,7 @@ import torch
 
 from davnet import ops
 from davnet.data.loading.batches import Batch
-from davnet.data.transforms.augmentation import Transform
+from davnet.data.transforms.augmentation import BatchTransform
 from davnet.models import Detector
 from davnet.ops.cuda.graphs import Replay, Tensors
 from davnet.structures import Targets
@@ -25,9 +25,10 @@ class Feeder:
         return self._augmented(batch.to(self.detector.device).tensors())
 
     def _augmented(self, batch: Tensors) -> Tensors:
-        move = Transform(batch["mirror"], batch["angle"], batch["scale"])
+        move = BatchTransform(batch["mirror"], batch["angle"], batch["scale"], batch.get("shift"))
         targets = vars(move.targets(targets_in(batch), self.detector.config.task.oriented))
-        points = move.points(batch["points"], self.detector.preprocessing.length_columns)
+        inputs = self.detector.preprocessing
+        points = move.points(batch["points"], inputs.length_columns, inputs.vector_columns)
         return {"points": points} | {name: each for name, each in targets.items() if each is not None}
 
 

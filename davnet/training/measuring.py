@@ -10,7 +10,7 @@ import numpy as np
 
 from davnet.data.geometry import inside, rotation
 from davnet.data.scans import read_points
-from davnet.data.statistics import survey_scans
+from davnet.data.statistics import measure_features, survey_scans
 from davnet.data.transforms.cropping import extents_of
 from davnet.data.transforms.preprocessing import Preprocessing, floor_of
 from davnet.inference.lean import LEAST_LEAN, levelling
@@ -25,26 +25,31 @@ _FEWEST_VIEWS = 5
 
 
 def measured_preprocessing(recipe: Recipe, scenes: Sequence[Scene], intensity_optional: bool) -> dict[str, Any]:
-    """Fields of `PreprocessingConfig`. Those that ``recipe`` has settled are kept."""
+    """The fields of `PreprocessingConfig` that are measured on ``scenes``. Those that ``recipe`` sets are kept."""
     survey, inputs = survey_scans(scenes), recipe.model.preprocessing
     labelled = [scene for scene in scenes if scene.names]
-    some = labelled[:: 1 + (len(labelled) - 1) // _SURVEYED_SCANS]
-    clouds = [_thinned(read_points(scene.scan)) for scene in some]
+    clouds, boxes = [], []
+    for scene in (each.fetch() for each in labelled[:: 1 + (len(labelled) - 1) // _SURVEYED_SCANS]):
+        clouds.append(_thinned(read_points(scene.scan)))
+        boxes.append(scene.boxes)
     measures_intensity = inputs.intensity and inputs.intensity_range == (0, 1) and survey.intensity_range
     intensity_range = measures_intensity or inputs.intensity_range
     with_storeys = replace(inputs.build(recipe.model.task), storeys=True)
-    moves = recipe.augmentation
-    faces_one_way = recipe.model.task.oriented and moves.rotation < math.pi / 2 and not moves.quarter_turns
+    augmentation = recipe.augmentation
+    faces_one_way = (
+        recipe.model.task.oriented and augmentation.rotation < math.pi / 2 and not augmentation.quarter_turns
+    )
     found = {
-        "storeys": _storeys_keep_objects(with_storeys, clouds, [scene.boxes for scene in some]),
+        "storeys": _storeys_keep_objects(with_storeys, clouds, boxes),
         "upright": bool(np.mean([_can_be_levelled(cloud.xyz) for cloud in clouds]) >= 1 - 2 * _EXCEPTIONS),
         "view": _common_view(clouds) if faces_one_way else None,
         "aspect": float(np.percentile([_aspect(cloud.xyz) for cloud in clouds], 90)),
         "missing_intensity": _typical_intensity(clouds, *intensity_range) if intensity_optional else None,
     }
     return {name: value for name, value in found.items() if getattr(inputs, name) is None} | {
-        "scene_width": moves.crop or max(survey.width, inputs.scene_width or 0) or None,
+        "scene_width": augmentation.max_width() or max(survey.width, inputs.scene_width or 0) or None,
         "intensity_range": intensity_range,
+        "features": measure_features(inputs.features, scenes),
     }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from davnet import recipes
 from davnet.backbones import SparseUNetConfig
-from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans, typical_side
+from davnet.data.statistics import class_names, derive_task, measure_features, require_boxes, survey_scans, typical_side
 from davnet.data.transforms.preprocessing import MEASURED
 from davnet.errors import InputError
 from davnet.models import DetectorConfig
@@ -21,6 +21,7 @@ from davnet.training.checkpoint import Checkpoint, fingerprint
 from davnet.training.measuring import measured_preprocessing
 
 _INPUT = "model.preprocessing."
+_FEATURES = f"{_INPUT}features"
 _UNLIKE_SCALE = 30
 _NEW_DEFAULTS = ("model.refiner.offsets_from: cluster -> residual", "model.vote_loss.beta: 1.0 -> 0.0")
 """How the same program's recipe differs since format 1. Such a run goes on with the settings that it stored."""
@@ -41,7 +42,9 @@ def new_recipe(
         sparse = start and isinstance(start.backbone, SparseUNetConfig)
         if start and (recipe.name == "auto" or (recipe.name == "auto-sparse" and sparse)):
             model = adapted(start, recipe.model.task)
-            recipe = recipe.replace(model=able_to_find(model, scenes, survey_scans(scenes), recipe.augmentation.crop))
+            recipe = recipe.replace(
+                model=able_to_find(model, scenes, survey_scans(scenes), recipe.augmentation.max_width())
+            )
     # A length given now replaces the recipe's own, in whichever unit that was.
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:
         recipe = recipe.replace({"schedule.steps": None, "schedule.minutes": None})
@@ -52,9 +55,10 @@ def new_recipe(
     unasked = recipe.name in ("auto", "auto-sparse") and not changes.get(f"{_INPUT}intensity")
     measured = measured_preprocessing(recipe, scenes, unasked and recipe.model.preprocessing.intensity)
     _warn_of_misfit(recipe, scenes)
+    # The measured features already hold what the user stated about them.
+    stated = [path for path in changes if path.startswith(_INPUT) and not path.startswith(_FEATURES)]
     return recipe.replace(
-        {_INPUT + name: value for name, value in measured.items()}
-        | {path: changes[path] for path in changes if path.startswith(_INPUT)}
+        {_INPUT + name: value for name, value in measured.items()} | {path: changes[path] for path in stated}
     )
 
 
@@ -66,7 +70,8 @@ def resumed_recipe(
     asked = stored.replace(changes, name=recipe) if isinstance(recipe, str) else new_recipe(recipe, scenes, changes)
     if asked.schedule.steps is None:
         asked = asked.replace({"schedule.steps": stored.schedule.steps, "schedule.plan": stored.schedule.plan})
-    asked = asked.replace({"model.split": stored.model.split})
+    features = measure_features(asked.model.preprocessing.features, scenes)
+    asked = asked.replace({"model.split": stored.model.split, _FEATURES: features})
     # A run that began before these were measured goes on without them.
     unmeasured = [name for name in MEASURED if getattr(stored.model.preprocessing, name) is None]
     asked = asked.replace({_INPUT + name: None for name in unmeasured if _INPUT + name not in changes})
@@ -106,7 +111,7 @@ def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
 
 def _warn_of_misfit(recipe: Recipe, scenes: Sequence[Scene]) -> None:
     """A fixed recipe keeps its own counts and radii, whatever it is trained on."""
-    boxes, proposals = most_boxes(scenes, recipe.augmentation.crop), proposal_count(recipe.model)
+    boxes, proposals = most_boxes(scenes, recipe.augmentation.max_width()), proposal_count(recipe.model)
     if boxes > proposals:
         warnings.warn(
             f"the recipe {recipe.name} makes {proposals} proposals, too few for a scene with {boxes} boxes; "

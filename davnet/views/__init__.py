@@ -76,7 +76,7 @@ def show(
     """
     if detector and detections is not None:
         raise InputError("give a model or saved predictions, not both")
-    sources = [scan, detections]
+    sources, features = [scan, detections], detector.preprocessing.features if detector else ()
     usual, stated = detector.config.scan_format if detector else STANDARD, {}
     if scan_format:
         usual, stated = laid_over(scan_format, usual), scan_format.model_dump(exclude_unset=True)
@@ -87,7 +87,7 @@ def show(
         scan_format = format_of(scan, usual, **stated)
         stated |= {"unit": scan_format.unit} if states_unit(scan) else {}
         path = as_path(scan) if isinstance(scan, str | os.PathLike) else None
-        scan = Scene(read_points(scan, scan_format), id=path.name if path else "")
+        scan = Scene(read_points(scan, scan_format, features), id=path.name if path else "")
         labels = labels or (path and folder.labels_of(path))
     if isinstance(detections, Detections):
         detections = scan_format.our_detections(detections)
@@ -96,7 +96,7 @@ def show(
     if labels:
         scan = Scene(scan.scan, *read_labels(as_path(labels), scan_format), id=scan.id)
     if detector:
-        scan = Scene(cloud := read_points(scan.scan), scan.boxes, scan.names, scan.id)
+        scan = Scene(cloud := read_points(scan.scan, features=features), scan.boxes, scan.names, scan.id)
         check_reading(detector, cloud, scan_format, unit_stated="unit" in stated, up_stated="up" in stated)
     content = gather(scan, printable(title or scan.id or "Scan"), min_score, detector, detections)
     return View(content, tuple(file for each in [*sources, labels] for file in _files_of(each)))

@@ -66,7 +66,7 @@ def gather(
     found: Detections | None = None,
     most_points: int = MOST_POINTS,
 ) -> Content:
-    cloud = read_points(scene.scan)
+    cloud = read_points(scene.scan, features=detector.preprocessing.features if detector else ())
     shown = cloud.subset(_some(len(cloud), most_points))
     origin = ORIGIN_STEP * np.round(np.median(shown.xyz, axis=0) / ORIGIN_STEP) if len(shown) else np.zeros(3)
     content = Content(title, origin, shown, len(cloud), scene, found)

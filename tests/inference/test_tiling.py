@@ -5,7 +5,7 @@ import pytest
 
 import davnet
 from davnet import InputError, PointCloud, Scene
-from davnet.data.transforms.cropping import random_square
+from davnet.data import LoadedScene, RandomCrop
 from davnet.inference.tiling import tiles
 from davnet.metrics.evaluation import detect_scenes
 
@@ -58,7 +58,8 @@ def test_a_scan_in_another_unit_names_it(crate_finder, rooms, factor, read_in, a
 def test_auto_trains_on_squares_of_a_large_scan_with_their_own_boxes(tmp_path):
     xyz, centres = hall(400_000, width=40)
     scene = Scene(PointCloud(xyz), np.hstack([centres, np.full_like(centres, 0.6)]))
-    part, cloud = random_square(scene, scene.scan, 8, np.random.default_rng(0))
+    part = RandomCrop(width=8)(LoadedScene(scene.scan, scene.boxes, scene.names), np.random.default_rng(0))
+    cloud = part.cloud
     assert 7 < np.ptp(cloud.xyz[:, :2], axis=0).max() <= 8
     assert 4 <= len(part.boxes) <= 16
     assert (np.abs(part.boxes[:, :2] - cloud.xyz[:, :2].mean(axis=0)) < 5).all()

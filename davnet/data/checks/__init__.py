@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from davnet.data import DataSource, as_scenes
 from davnet.data.checks.findings import Findings, examine
 from davnet.data.checks.labels import label_faults, label_slips
-from davnet.data.datasets import dataset_splits, is_folder, read_splits
-from davnet.data.layouts import folder
+from davnet.data.datasets import dataset_splits, is_folder, layout_of, read_splits
 from davnet.data.layouts.listing import some_of
 from davnet.data.splits.sketches import Sketch, sketch_each
 from davnet.files import as_path
@@ -34,8 +33,8 @@ def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
     train = [scene for scenes in parts.values() for scene in scenes]
     for slip in label_slips(train, val):
         (findings.faults if slip.is_fault else findings.notes).append(slip.message)
-    unlabelled = folder.unlabelled(root) if root and splits else None
-    notes = [overlap(train, val), *(str(each.message) for each in caught), unlabelled]
+    layout_notes = layout_of(root).notes(root) if root else []
+    notes = [overlap(train, val), *(str(each.message) for each in caught), *layout_notes]
     findings.notes.extend(dict.fromkeys(filter(None, notes)))
     return findings
 

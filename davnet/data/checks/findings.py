@@ -69,7 +69,7 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     dropped, strays, across = list[tuple[str, int]](), list[tuple[str, int]](), list[bool]()
     scale = typical_side(scenes) / FURNITURE_SIDE if any(scene.names for scene in scenes) else 1.0
     unturned = share_one_yaw(scenes)
-    for scene in scenes:
+    for scene in (each.fetch() for each in scenes):
         try:
             cloud = read_points(scene.scan)
         except InputError as error:

@@ -9,9 +9,10 @@ import numpy as np
 
 from davnet.data import labels
 from davnet.data.formatted import formatted, own_format
-from davnet.data.layouts import kitti
+from davnet.data.layouts.base import DatasetSplits, Layout
 from davnet.data.layouts.contents import Contents, Entry
-from davnet.data.layouts.listing import Reading, files_by_id, raise_faults, some_of
+from davnet.data.layouts.kitti.layout import KittiLayout
+from davnet.data.layouts.listing import files_by_id, raise_faults, some_of
 from davnet.data.layouts.parts import LABEL_FOLDERS, SCAN_FOLDERS, find_parts, first_folder, splits_of
 from davnet.data.origin import FileScene
 from davnet.data.scans import READERS, read_points
@@ -20,58 +21,55 @@ from davnet.files import PathLike, as_path
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import PointCloud, Scene
 
-__all__ = [
-    "LABEL_FOLDERS",
-    "SCAN_FOLDERS",
-    "holds",
-    "labels_of",
-    "read_splits",
-    "scans_in",
-    "splits",
-    "unlabelled",
-    "write_folder",
-]
 
+class FolderLayout(Layout):
+    """Folders of scans and of labels, in any of the file formats, or a folder of such sets."""
 
-def holds(root: Path) -> bool:
-    depths = [len(part.place) for part in find_parts(root)]
-    return bool(depths) and (min(depths) <= 1 or not kitti.holds(root))
+    priority = -50
 
+    def holds(self, root: Path) -> bool:
+        """Whether it has such folders, unless they lie deep inside a set in KITTI's layout."""
+        depths = [len(part.place) for part in find_parts(root)]
+        return bool(depths) and (min(depths) <= 1 or not KittiLayout().holds(root))
 
-def splits(root: Path) -> list[str]:
-    return splits_of(find_parts(root))
+    def splits(self, root: Path) -> list[str]:
+        """Those that its lists or its folders' names give."""
+        return splits_of(find_parts(root))
 
+    def read(self, root: Path, split: str | None) -> list[Scene]:
+        """The split's scenes, with files taken to be in metres with z up unless their headers say otherwise."""
+        return self.read_splits(root, [split], STANDARD).scenes[0]
 
-def read_splits(root: Path, wanted: Sequence[str | None], scan_format: ScanFormat = STANDARD) -> Reading:
-    """None stands for every labelled scan. Scans may be missing until read: scoring needs labels alone."""
-    contents, faults = Contents(root), list[str]()
-    found = Reading(unlisted=contents.outside({"train", "val", "test", *filter(None, wanted)}))
-    has_scans = any(entry.scan for entry in contents.everything())
-    for split in wanted:
-        found.scenes.append([])
-        entries = contents.of_split(split)
-        # Where a list says which scans to use, one without labels is an error.
-        unlisted_parts = {entry.part for entry in entries if split not in entry.part.lists}
-        if message := _without_labels([each for each in contents.everything() if each.part in unlisted_parts]):
-            warnings.warn(message, stacklevel=3)
-        for entry in entries:
-            if entry.labels and labels.is_uncorrected(entry.labels):
-                found.uncorrected.append(entry.labels)
-                continue
-            try:
-                found.scenes[-1].append(_scene(entry, scan_format))
-            except InputError as error:
-                if has_scans and not entry.scan and entry.part in unlisted_parts:  # Such as classes.txt.
-                    warnings.warn(f"{entry.labels} is left out: it has no scan, and holds no labels", stacklevel=3)
-                else:
-                    faults.append(str(error))
-    raise_faults(list(dict.fromkeys(faults)))
-    return found
+    def read_splits(self, root: Path, splits: Sequence[str | None], scan_format: ScanFormat) -> DatasetSplits:
+        """None stands for every labelled scan. Scans may be missing until read: scoring needs labels alone."""
+        contents, faults = Contents(root), list[str]()
+        found = DatasetSplits(unlisted=contents.outside({"train", "val", "test", *filter(None, splits)}))
+        has_scans = any(entry.scan for entry in contents.everything())
+        for split in splits:
+            found.scenes.append([])
+            entries = contents.of_split(split)
+            # Where a list says which scans to use, one without labels is an error.
+            unlisted_parts = {entry.part for entry in entries if split not in entry.part.lists}
+            if message := _without_labels([each for each in contents.everything() if each.part in unlisted_parts]):
+                warnings.warn(message, stacklevel=3)
+            for entry in entries:
+                if entry.labels and labels.is_uncorrected(entry.labels):
+                    found.uncorrected.append(entry.labels)
+                    continue
+                try:
+                    found.scenes[-1].append(_scene(entry, scan_format))
+                except InputError as error:
+                    if has_scans and not entry.scan and entry.part in unlisted_parts:  # Such as classes.txt.
+                        warnings.warn(f"{entry.labels} is left out: it has no scan, and holds no labels", stacklevel=3)
+                    else:
+                        faults.append(str(error))
+        raise_faults(list(dict.fromkeys(faults)))
+        return found
 
-
-def unlabelled(root: Path) -> str | None:
-    """A message that names the scans without a label file, if there are any."""
-    return _without_labels(Contents(root).everything())
+    def notes(self, root: Path) -> list[str]:
+        """Names the scans that have no label file."""
+        message = _without_labels(Contents(root).everything())
+        return [message] if message else []
 
 
 def scans_in(folder: Path) -> list[Path]:
@@ -98,7 +96,7 @@ def write_folder(root: PathLike, splits: Mapping[str, Sequence[Scene]]) -> None:
     for split, scenes in splits.items():
         ids = [f"{split}{i:06d}" for i in range(len(scenes))]
         (root / "ImageSets" / f"{split}.txt").write_text("".join(f"{each}\n" for each in ids), encoding="utf-8")
-        for scene_id, scene in zip(ids, scenes, strict=True):
+        for scene_id, scene in zip(ids, (each.fetch() for each in scenes), strict=True):
             np.save(root / "points" / f"{scene_id}.npy", read_points(scene.scan).xyz)
             labels.write_labels(root / "labels" / f"{scene_id}.txt", scene.boxes, scene.names)
 

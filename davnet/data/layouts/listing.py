@@ -4,12 +4,10 @@ import os
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from davnet.errors import InputError
 from davnet.files import BLANK, child, open_text, reading
-from davnet.structures.scene import Scene
 
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -19,18 +17,6 @@ SPLIT_NAMES = {
 LISTS_FOLDER = "ImageSets"
 _LIST_SUFFIXES = ".txt", ".csv", ".tsv"
 _MOST_FAULTS = 20
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What came of reading some splits of a folder."""
-
-    scenes: list[list[Scene]] = field(default_factory=list)
-    """For each split."""
-    uncorrected: list[Path] = field(default_factory=list)
-    """Label files that were left out for holding a model's boxes."""
-    unlisted: list[Path] = field(default_factory=list)
-    """A file of each labelled scan that is in none of train, val and test."""
 
 
 def files_by_id(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from davnet.data.labels.objects import each_parsed
 from davnet.data.layouts import scannet, sunrgbd
+from davnet.data.layouts.base import Layout
 from davnet.data.layouts.pickles import read_pickle
 from davnet.data.scans.arrays import read_bin
 from davnet.files import reading
@@ -19,23 +20,30 @@ _INFOS = re.compile(r"(sunrgbd|scannet)_infos_?(\w*)\.pkl", re.IGNORECASE)
 _CLASSES = {"sunrgbd": sunrgbd.TASK.names, "scannet": scannet.TASK.names}
 
 
-def holds(root: Path) -> bool:
-    return bool(_infos(root))
+class MMDetection3DLayout(Layout):
+    """SUN RGB-D or ScanNet as mmdetection3d prepares them."""
 
+    priority = -10
+    verbatim = True
 
-def splits(root: Path) -> list[str]:
-    return [split for split in _infos(root) if split]
+    def holds(self, root: Path) -> bool:
+        """Whether it has an infos file."""
+        return bool(_infos(root))
 
+    def splits(self, root: Path) -> list[str]:
+        """Those that have an infos file."""
+        return [split for split in _infos(root) if split]
 
-def read(root: Path, split: str | None) -> list[Scene]:
-    path = _infos(root)[split or ""]
-    with reading(path, "mmdetection3d's infos"):
-        infos = read_pickle(path)
-        entries = infos["data_list"] if isinstance(infos, dict) else each_parsed(path, infos, _in_current_layout)
-        categories = infos.get("metainfo", {}).get("categories") if isinstance(infos, dict) else None
-        usual = _CLASSES[path.name.lower().partition("_")[0]]
-        names = {label: name for name, label in (categories or {name: i for i, name in enumerate(usual)}).items()}
-    return each_parsed(path, entries, partial(_scene, path, names))
+    def read(self, root: Path, split: str | None) -> list[Scene]:
+        """The scenes in the split's infos file."""
+        path = _infos(root)[split or ""]
+        with reading(path, "mmdetection3d's infos"):
+            infos = read_pickle(path)
+            entries = infos["data_list"] if isinstance(infos, dict) else each_parsed(path, infos, _in_current_layout)
+            categories = infos.get("metainfo", {}).get("categories") if isinstance(infos, dict) else None
+            usual = _CLASSES[path.name.lower().partition("_")[0]]
+            names = {label: name for name, label in (categories or {name: i for i, name in enumerate(usual)}).items()}
+        return each_parsed(path, entries, partial(_scene, path, names))
 
 
 def _infos(root: Path) -> dict[str, Path]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from davnet.data.layouts.base import Layout
 from davnet.data.layouts.listing import read_ids
 from davnet.data.scans.arrays import load_table
 from davnet.errors import InputError
@@ -39,16 +40,23 @@ TASK = Task(
 )
 
 
-def holds(root: Path) -> bool:
-    return any(_arrays(root).glob("*_vert.npy"))
+class ScanNetLayout(Layout):
+    """ScanNet V2 as VoteNet or `prepare` prepares it."""
 
+    priority = -30
+    verbatim = True
 
-def splits(root: Path) -> list[str]:
-    return list(_split_lists(root))
+    def holds(self, root: Path) -> bool:
+        """Whether it has ``*_vert.npy`` arrays."""
+        return any(_arrays(root).glob("*_vert.npy"))
 
+    def splits(self, root: Path) -> list[str]:
+        """Those that have a ``scannetv2_SPLIT.txt``."""
+        return list(_split_lists(root))
 
-def read(root: Path, split: str | None) -> list[Scene]:
-    return [_read_scene(_arrays(root), scene_id) for scene_id in read_ids(_split_lists(root)[split or "train"])]
+    def read(self, root: Path, split: str | None) -> list[Scene]:
+        """The scenes in the split's list, whose points have instance labels."""
+        return [_read_scene(_arrays(root), scene_id) for scene_id in read_ids(_split_lists(root)[split or "train"])]
 
 
 def object_numbers(semantic: Integers, instance: Integers) -> Integers:

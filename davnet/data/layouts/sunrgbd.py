@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from davnet.data.layouts.base import Layout
 from davnet.data.scans.arrays import load_table
 from davnet.errors import InputError
 from davnet.files import reading
@@ -32,19 +33,26 @@ FROM_STORED = 1, 1, 1, 2, 2, 2, -1
 _FOLDER = re.compile(r"(sunrgbd_pc_bbox_votes_50k_v[12])_(\w+)")
 
 
-def holds(root: Path) -> bool:
-    return bool(_split_folders(root))
+class SunRGBDLayout(Layout):
+    """SUN RGB-D as VoteNet or `prepare` prepares it."""
 
+    priority = -20
+    verbatim = True
 
-def splits(root: Path) -> list[str]:
-    return list(_split_folders(root))
+    def holds(self, root: Path) -> bool:
+        """Whether it holds, or is, a split's folder."""
+        return bool(_split_folders(root))
 
+    def splits(self, root: Path) -> list[str]:
+        """Those that have a folder."""
+        return list(_split_folders(root))
 
-def read(root: Path, split: str | None) -> list[Scene]:
-    folder = _split_folders(root)[split or "train"]
-    files = [*folder.glob("[!.]*_pc.npz"), *folder.glob("[!.]*_bbox.npy")]
-    ids = {path.name.rpartition("_")[0] for path in files}
-    return [_read_scene(folder, scene_id) for scene_id in sorted(ids)]
+    def read(self, root: Path, split: str | None) -> list[Scene]:
+        """The scenes in the split's folder, by id."""
+        folder = _split_folders(root)[split or "train"]
+        files = [*folder.glob("[!.]*_pc.npz"), *folder.glob("[!.]*_bbox.npy")]
+        ids = {path.name.rpartition("_")[0] for path in files}
+        return [_read_scene(folder, scene_id) for scene_id in sorted(ids)]
 
 
 def box_of(centroid: Sequence[float], coeffs: Sequence[float], orientation: Sequence[float]) -> list[float]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from davnet.data.layouts import sunrgbd
+from davnet.data.layouts.base import Layout
 from davnet.data.layouts.listing import files_by_id, read_ids
 from davnet.errors import InputError
 from davnet.files import read_lines, reading
@@ -11,22 +12,29 @@ from davnet.structures.scene import Scene, checked_boxes
 _LABEL_FOLDERS = "label_v1", "label"
 
 
-def holds(root: Path) -> bool:
-    labels = _label_folder(root)
-    return labels.is_dir() and any((labels.parent / "depth").glob("*.mat"))
+class SunRGBDTrainvalLayout(Layout):
+    """SUN RGB-D as VoteNet's MATLAB step leaves it."""
 
+    priority = -40
+    verbatim = True
 
-def splits(root: Path) -> list[str]:
-    return [path.name.partition("_")[0] for path in sorted(_label_folder(root).parent.glob("*_data_idx.txt"))]
+    def holds(self, root: Path) -> bool:
+        """Whether it has a folder of labels beside ``depth/``."""
+        labels = _label_folder(root)
+        return labels.is_dir() and any((labels.parent / "depth").glob("*.mat"))
 
+    def splits(self, root: Path) -> list[str]:
+        """Those that have a ``SPLIT_data_idx.txt``."""
+        return [path.name.partition("_")[0] for path in sorted(_label_folder(root).parent.glob("*_data_idx.txt"))]
 
-def read(root: Path, split: str | None) -> list[Scene]:
-    labels = _label_folder(root)
-    ids = list(files_by_id(labels.parent / "depth", [".mat"]))
-    if split:
-        with reading(path := labels.parent / f"{split}_data_idx.txt", "a list of frame numbers"):
-            ids = [f"{int(each):06d}" for each in read_ids(path)]
-    return [_read_scene(labels / f"{each}.txt") for each in ids]
+    def read(self, root: Path, split: str | None) -> list[Scene]:
+        """The frames in the split's list, or all of them."""
+        labels = _label_folder(root)
+        ids = list(files_by_id(labels.parent / "depth", [".mat"]))
+        if split:
+            with reading(path := labels.parent / f"{split}_data_idx.txt", "a list of frame numbers"):
+                ids = [f"{int(each):06d}" for each in read_ids(path)]
+        return [_read_scene(labels / f"{each}.txt") for each in ids]
 
 
 def _label_folder(root: Path) -> Path:

@@ -16,6 +16,7 @@ from davnet.data.loading.prefetch import load_each
 from davnet.data.scans import read_points
 from davnet.data.statistics import typical_side
 from davnet.errors import InputError
+from davnet.structures.features import PointFeature
 from davnet.structures.scene import Floats, Scene
 
 _SCANS_PER_TASK, _TASKS_PER_WORKER, _MOST_WORKERS = 16, 8, 8
@@ -31,37 +32,41 @@ class Sketch:
     digest: str
     """Of the coordinates as float32, in any order, so a copy in another binary format has it too. Empty for none."""
     features: frozenset[str]
-    """Those of "colour" and "intensity" that the scan does not lack."""
+    """Those of "colour" and "intensity" that the scan has. An empty scan has both."""
     occupancy: NDArray[np.float32] | None = None
     """(2, bins): where the scan's points are, and where those in its boxes are. Each is a unit vector, or zero."""
 
 
-def sketch_all(scenes: Sequence[Scene], occupancy: bool = False) -> list[Sketch]:
+def sketch_all(scenes: Sequence[Scene], occupancy: bool = False, features: Sequence[PointFeature] = ()) -> list[Sketch]:
     """As `sketch_each`, with one error that names the scans that cannot be read."""
-    sketches = sketch_each(scenes, occupancy)
+    sketches = sketch_each(scenes, occupancy, features)
     raise_faults([str(each) for each in sketches if isinstance(each, InputError)])
     return [each for each in sketches if isinstance(each, Sketch)]
 
 
-def sketch_each(scenes: Sequence[Scene], occupancy: bool = False) -> list[Sketch | InputError]:
-    """Each scan's sketch, or why it cannot be read. A large set is shared among the cores."""
+def sketch_each(
+    scenes: Sequence[Scene], occupancy: bool = False, features: Sequence[PointFeature] = ()
+) -> list[Sketch | InputError]:
+    """Each scan's sketch, or why it cannot be read with ``features``. A large set is shared among the cores."""
     side = None
     if occupancy:
         side = typical_side(scenes) if any(scene.names for scene in scenes) else 1.0
     starts = range(0, len(scenes), _SCANS_PER_TASK)
     workers = min(_MOST_WORKERS, os.cpu_count() or 1, len(starts) // _TASKS_PER_WORKER)
     with warnings.catch_warnings(action="ignore"):  # A scan warns again when it is used.
-        tasks = load_each(partial(_sketch_some, scenes, side), starts, workers if workers > 1 else 0)
+        tasks = load_each(partial(_sketch_some, scenes, side, features), starts, workers if workers > 1 else 0)
         return [sketch for task in tasks for sketch in task]
 
 
-def _sketch_some(scenes: Sequence[Scene], side: float | None, start: int) -> list[Sketch | InputError]:
-    return [_sketch(scene, side) for scene in scenes[start : start + _SCANS_PER_TASK]]
+def _sketch_some(
+    scenes: Sequence[Scene], side: float | None, features: Sequence[PointFeature], start: int
+) -> list[Sketch | InputError]:
+    return [_sketch(scene.fetch(), side, features) for scene in scenes[start : start + _SCANS_PER_TASK]]
 
 
-def _sketch(scene: Scene, side: float | None) -> Sketch | InputError:
+def _sketch(scene: Scene, side: float | None, needed: Sequence[PointFeature]) -> Sketch | InputError:
     try:
-        cloud = read_points(scene.scan)
+        cloud = read_points(scene.scan, features=needed)
     except InputError as error:
         # An array has no file's name to be known by.
         return InputError(str(error) if scene.id in str(error) else f"scene {scene.id}: {error}")

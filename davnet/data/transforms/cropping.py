@@ -1,8 +1,10 @@
 """A scan's width, and squares cut from it, as seen from above."""
 
 import numpy as np
+from pydantic import PositiveFloat
 
-from davnet.structures.scene import Floats, Integers, PointCloud, Scene
+from davnet.data.transforms.base import Transform
+from davnet.structures.scene import Floats, Integers, LoadedScene
 
 
 def extents_of(xyz: Floats) -> Floats:
@@ -19,15 +21,23 @@ def width_of(xyz: Floats) -> float:
     return float(extents_of(xyz[:, :2]).max())
 
 
-def random_square(scene: Scene, cloud: PointCloud, width: float, rng: np.random.Generator) -> tuple[Scene, PointCloud]:
-    """The points, and the boxes whose centres, lie in a square of ``width``. Most squares hold an object."""
-    if len(cloud) == 0:
-        return scene, cloud
-    places = scene.boxes if scene.names and rng.random() < 0.8 else cloud.xyz
-    middle = places[rng.integers(len(places)), :2] + width * rng.uniform(-0.4, 0.4, 2)
-    rows, own = (in_square(each, middle, width / 2) for each in (cloud.xyz, scene.boxes))
-    part = cloud.subset(rows)
-    return Scene(part, scene.boxes[own], [scene.names[i] for i in own], scene.id), part
+class RandomCrop(Transform):
+    """Keeps the points, and the boxes whose centres, lie in a random square. Most squares hold an object."""
+
+    width: PositiveFloat
+    """In metres."""
+
+    def __call__(self, scene: LoadedScene, rng: np.random.Generator) -> LoadedScene:
+        if len(xyz := scene.cloud.xyz) == 0:
+            return scene
+        places = scene.boxes if scene.names and rng.random() < 0.8 else xyz
+        middle = places[rng.integers(len(places)), :2] + self.width * rng.uniform(-0.4, 0.4, 2)
+        points, boxes = (in_square(each, middle, self.width / 2) for each in (xyz, scene.boxes))
+        return scene.with_points(points).with_boxes(boxes)
+
+    def max_width(self) -> float:
+        """Its ``width``."""
+        return self.width
 
 
 def in_square(rows: Floats, middle: Floats, reach: float) -> Integers:

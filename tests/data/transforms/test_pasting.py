@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from davnet import PointCloud, Scene, ops
-from davnet.data import Augmentation, Pasting, read_dataset, read_points
+from davnet.data import Augmentation, LoadedScene, Pasting, read_dataset, read_points
 from davnet.data.loading.batches import Batches
 from davnet.data.transforms.pasting import ObjectBank
 from davnet.data.transforms.preprocessing import Preprocessing
@@ -24,9 +24,18 @@ def chair_on_a_floor(i, points=50):
 SCENES = [chair_on_a_floor(i) for i in range(8)]
 
 
+def loaded(scene):
+    return LoadedScene(read_points(scene.scan), scene.boxes, scene.names)
+
+
+def paste(bank, scene, rng):
+    fuller = bank.paste(loaded(scene), rng)
+    return fuller, fuller.cloud
+
+
 def pasted(seed, **settings):
-    bank = ObjectBank(Pasting(**{"fill_to": {"chair": 6}} | settings), SCENES, lambda i: SCENES[i].scan)
-    return bank.paste(SCENES[3], SCENES[3].scan, np.random.default_rng(seed))
+    bank = ObjectBank(Pasting(**{"fill_to": {"chair": 6}} | settings), SCENES, lambda i: loaded(SCENES[i]))
+    return paste(bank, SCENES[3], np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -44,12 +53,14 @@ def test_objects_arrive_whole_on_the_floor_and_apart(seed):
 
 @pytest.mark.parametrize("settings", [{"probability": 0}, {"min_points": 51}, {"fill_to": {"chair": 1, "sofa": 3}}])
 def test_a_scene_that_gets_nothing_stays_as_it_is(settings):
-    assert pasted(0, **settings) == (SCENES[3], SCENES[3].scan)
+    scene, cloud = pasted(0, **settings)
+    assert scene.boxes is SCENES[3].boxes
+    assert cloud is SCENES[3].scan
 
 
 def paste_among(scenes, **fill_to):
-    bank = ObjectBank(Pasting(fill_to=fill_to), scenes, lambda i: scenes[i].scan)
-    return bank.paste(scenes[3], scenes[3].scan, np.random.default_rng(0))
+    bank = ObjectBank(Pasting(fill_to=fill_to), scenes, lambda i: loaded(scenes[i]))
+    return paste(bank, scenes[3], np.random.default_rng(0))
 
 
 def moved(scene, by, rows=slice(None)):
@@ -85,8 +96,8 @@ def test_objects_that_stand_on_labelled_furniture_never_float():
         return Scene(PointCloud(np.vstack([*parts, cup])), boxes, ["table", "cup"])
 
     scenes = [laid_table(i) for i in range(8)]
-    bank = ObjectBank(Pasting(fill_to={"cup": 8}, shift=2.5), scenes, lambda i: scenes[i].scan)
-    boxes = bank.paste(scenes[0], scenes[0].scan, np.random.default_rng(0))[0].boxes[2:]
+    bank = ObjectBank(Pasting(fill_to={"cup": 8}, shift=2.5), scenes, lambda i: loaded(scenes[i]))
+    boxes = paste(bank, scenes[0], np.random.default_rng(0))[0].boxes[2:]
     beside = boxes[np.abs(boxes[:, :2]).max(axis=1) > 1.1]
     assert len(beside) > 1
     assert beside[:, 2] == pytest.approx(0.05)
@@ -143,8 +154,8 @@ def crates(stacked):
 
 
 def pasted_crates(scenes):
-    bank = ObjectBank(Pasting(fill_to={"object": 20}, shift=2), scenes, lambda i: scenes[i].scan)
-    return [bank.paste(scenes[0], scenes[0].scan, np.random.default_rng(seed)) for seed in range(4)]
+    bank = ObjectBank(Pasting(fill_to={"object": 20}, shift=2), scenes, lambda i: loaded(scenes[i]))
+    return [paste(bank, scenes[0], np.random.default_rng(seed)) for seed in range(4)]
 
 
 @pytest.mark.parametrize("stacked", [False, True])
@@ -172,9 +183,9 @@ def street(i, slope, reflections):
 
 def pasted_boxes(scenes, pasting):
     """For each scene: the boxes that it gains."""
-    bank = ObjectBank(pasting, scenes, lambda i: read_points(scenes[i].scan))
+    bank = ObjectBank(pasting, scenes, lambda i: loaded(scenes[i]))
     for i, scene in enumerate(scenes):
-        fuller = bank.paste(scene, read_points(scene.scan), np.random.default_rng(i))[0]
+        fuller = paste(bank, scene, np.random.default_rng(i))[0]
         yield fuller.boxes[len(scene.names) :]
 
 
@@ -216,7 +227,7 @@ def test_cups_stay_on_a_table_that_has_no_label():
 def test_a_full_bank_keeps_every_object_and_thins_the_densest(monkeypatch):
     monkeypatch.setattr("davnet.data.transforms.pasting.bank.MOST_STORED_POINTS", 1000)
     scenes = [chair_on_a_floor(i, points=20 if i % 2 else 900) for i in range(8)]
-    bank = ObjectBank(Pasting(fill_to={"chair": 9}), scenes, lambda i: scenes[i].scan)
+    bank = ObjectBank(Pasting(fill_to={"chair": 9}), scenes, lambda i: loaded(scenes[i]))
     counts = sorted(len(each.cloud) for each in bank._objects["chair"])
     assert counts[:4] == [20] * 4
     assert len(counts) == 8

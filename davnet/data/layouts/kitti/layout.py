@@ -1,77 +1,63 @@
 """``training/{velodyne,calib,label_2}``, and optionally ``image_2``, ``testing/`` and ``ImageSets/``."""
 
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from davnet.data.duplicates import once_in_file
-from davnet.data.layouts.kitti.camera import LEVEL_CAMERA, Camera
+from davnet.data.labels import is_uncorrected
+from davnet.data.layouts.base import DatasetSplits, Layout
 from davnet.data.layouts.kitti.coverage import is_labelled_all_round
-from davnet.data.layouts.kitti.objects import KittiObjects
-from davnet.data.layouts.kitti.sweeps import read_sweep
-from davnet.data.layouts.listing import files_by_id, listed_ids, split_lists
-from davnet.data.origin import FileScene, LabelFile
+from davnet.data.layouts.kitti.scene import KittiScene
+from davnet.data.layouts.listing import files_by_id, listed_ids, look_up, split_lists
 from davnet.errors import InputError
-from davnet.files import child, reading
-from davnet.structures.scene import PointCloud, Scene
+from davnet.files import child
+from davnet.structures.scan_format import ScanFormat
+from davnet.structures.scene import Scene
 
 _SUFFIXES = {"velodyne": ".bin", "calib": ".txt", "label_2": ".txt", "image_2": ".png"}
 
 
-class KittiScene(FileScene):
-    """A frame whose scan is cut to the camera's view, unless its set is labelled ``all_round``.
+class KittiLayout(Layout):
+    """KITTI's object detection set as it is downloaded, or data of your own in that form."""
 
-    ``files`` are by folder.
-    """
+    priority = -60
+    verbatim = True
 
-    def __init__(self, id: str, files: dict[str, Path], labelled: bool = True, all_round: bool = False) -> None:
-        self.files, self.all_round = files, all_round
-        empty = KittiObjects(np.empty(0, np.str_), np.empty((0, 15)))
-        self.objects = KittiObjects.from_file(files["label_2"]) if labelled else empty
-        real = self.objects.subset(~self.objects.named("DontCare"))
-        # Saved results can be scored without calibration or scans. Reading the scan then names what is missing.
-        camera = self.camera if files["calib"].exists() else LEVEL_CAMERA
-        labels = LabelFile(files["label_2"], camera.lidar_boxes(real.camera_boxes), real.names.tolist(), real.rows)
-        super().__init__(self._visible_points, once_in_file(labels), id)
+    def holds(self, root: Path) -> bool:
+        """Whether it has any of KITTI's folders."""
+        parts = root, child(root, "training"), child(root, "testing")
+        return any(child(part, name).is_dir() for part in parts if part.is_dir() for name in _SUFFIXES)
 
-    @cached_property
-    def camera(self) -> Camera:
-        return replace(Camera.from_file(self.files["calib"], self.files["image_2"]), all_round=self.all_round)
+    def splits(self, root: Path) -> list[str]:
+        """Those that have a list. The download has no lists, only ``training/`` and ``testing/``."""
+        if not child(root, "testing").is_dir():
+            return list(split_lists(root))
+        return list(dict.fromkeys([*(split_lists(root) or ["train"]), "test"]))
 
-    def _visible_points(self) -> PointCloud:
-        path = self.files["velodyne"]
-        with reading(path, "a KITTI scan"):
-            return PointCloud.from_array(read_sweep(path, self.camera), str(path))
+    def read(self, root: Path, split: str | None) -> list[Scene]:
+        """The split's frames, in the lidar's frame."""
+        part = _part(root, split)
+        folders = {name: child(part, name) for name in _SUFFIXES}
+        files = {name: files_by_id(folders[name], [suffix]) for name, suffix in _SUFFIXES.items()}
+        known = files["velodyne"] | files["label_2"]
+        lists = split_lists(root)
+        ids = listed_ids(lists[split], known) if split in lists else sorted(known)
 
+        def files_of(frame: str) -> dict[str, Path]:
+            return {name: files[name].get(frame, folders[name] / f"{frame}{end}") for name, end in _SUFFIXES.items()}
 
-def holds(root: Path) -> bool:
-    parts = root, child(root, "training"), child(root, "testing")
-    return any(child(part, name).is_dir() for part in parts if part.is_dir() for name in _SUFFIXES)
+        labelled = part.name.lower() != "testing" or folders["label_2"].is_dir()
+        all_round = is_labelled_all_round(part)
+        return [KittiScene(frame, files_of(frame), labelled, all_round) for frame in ids]
 
-
-def splits(root: Path) -> list[str]:
-    """The download has no lists, only the two folders."""
-    if not child(root, "testing").is_dir():
-        return list(split_lists(root))
-    return list(dict.fromkeys([*(split_lists(root) or ["train"]), "test"]))
-
-
-def read(root: Path, split: str | None) -> list[Scene]:
-    part = _part(root, split)
-    folders = {name: child(part, name) for name in _SUFFIXES}
-    files = {name: files_by_id(folders[name], [suffix]) for name, suffix in _SUFFIXES.items()}
-    known = files["velodyne"] | files["label_2"]
-    lists = split_lists(root)
-    ids = listed_ids(lists[split], known) if split in lists else sorted(known)
-
-    def files_of(frame: str) -> dict[str, Path]:
-        return {name: files[name].get(frame, folders[name] / f"{frame}{end}") for name, end in _SUFFIXES.items()}
-
-    labelled = part.name.lower() != "testing" or folders["label_2"].is_dir()
-    all_round = is_labelled_all_round(part)
-    return [KittiScene(frame, files_of(frame), labelled, all_round) for frame in ids]
+    def read_splits(self, root: Path, splits: Sequence[str | None], scan_format: ScanFormat) -> DatasetSplits:
+        """Leaves out the frames whose labels are a model's uncorrected boxes."""
+        found = super().read_splits(root, splits, scan_format).scenes
+        frames = (scene for scenes in found for scene in scenes if isinstance(scene, KittiScene))
+        uncorrected: dict[Scene, Path] = {
+            each: path for each in frames if is_uncorrected(path := each.files["label_2"])
+        }
+        kept = [[scene for scene in scenes if scene not in uncorrected] for scenes in found]
+        return DatasetSplits(kept, list(uncorrected.values()), _unlisted_frames(root, splits))
 
 
 def _part(root: Path, split: str | None) -> Path:
@@ -83,3 +69,12 @@ def _part(root: Path, split: str | None) -> Path:
     if not part.is_dir():
         raise InputError(f"{part}: no such folder, and the split {split!r} is read from there")
     return part
+
+
+def _unlisted_frames(root: Path, splits: Sequence[str | None]) -> list[Path]:
+    training = child(root, "training")
+    known = files_by_id(child(training if training.is_dir() else root, "label_2"), [".txt"])
+    # The test list numbers the frames of another folder.
+    lists = [path for split, path in split_lists(root).items() if split in {"train", "val", *splits} - {"test"}]
+    listed = {found for path in lists for _, _, found in look_up(path, known)}
+    return [path for path in known.values() if path not in listed] if lists else []

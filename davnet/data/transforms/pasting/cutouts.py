@@ -8,7 +8,7 @@ import numpy as np
 
 from davnet.data.geometry import inside
 from davnet.data.transforms.pasting.ground import Ground, lowest_under
-from davnet.structures.scene import Floats, PointCloud, Scene
+from davnet.structures.scene import Floats, LoadedScene, PointCloud
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,12 @@ class CutOut:
         return replace(self, cloud=self.cloud.subset(np.random.default_rng(0).permutation(len(self.cloud))[:most]))
 
 
-def cut_out(scene: Scene, cloud: PointCloud, wanted: list[int], unit: float) -> Iterator[CutOut]:
-    """A point in several boxes goes with the smallest, so that a shelf brings no book without its label.
+def cut_out(scene: LoadedScene, wanted: list[int], unit: float) -> Iterator[CutOut]:
+    """The objects in the ``wanted`` boxes. ``unit`` is as in `Ground.fit`.
 
-    ``unit`` is as in `Ground.fit`.
+    A point in several boxes goes with the smallest, so that a shelf brings no book without its label.
     """
-    if len(cloud) == 0:
+    if len(cloud := scene.cloud) == 0:
         return
     held, volumes, boxes = inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1), scene.boxes[wanted]
     # A dense lamp outnumbers the floor below it, and a cupboard may hide all of its floor, so look both ways.
