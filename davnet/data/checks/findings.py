@@ -69,7 +69,8 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     dropped, strays, across = list[tuple[str, int]](), list[tuple[str, int]](), list[bool]()
     scale = typical_side(scenes) / FURNITURE_SIDE if any(scene.names for scene in scenes) else 1.0
     unturned = share_one_yaw(scenes)
-    for scene in (each.fetch() for each in scenes):
+    for given in scenes:
+        scene = given.fetch()
         try:
             cloud = read_points(scene.scan)
         except InputError as error:
@@ -83,7 +84,8 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
             across += lie_across(xyz, scene.boxes)
         if len(xyz) and own and not any(fit.points for fit in own):
             misplaced.append(misplacement(xyz, scene.boxes))
-        read.append(scene)
+        # The points of a data set's item are not kept.
+        read.append(scene if scene is given else Scene((), scene.boxes, scene.names, scene.id))
         points.append(len(cloud))
         measured += own
 

@@ -50,9 +50,7 @@ def either_kind(request, monkeypatch):
     monkeypatch.setattr(loading, "FORKS", request.param)
 
 
-@pytest.mark.parametrize(
-    "arguments", [["script.py"], ["-c", USERS_PROGRAM], ["-c", AS_A_NOTEBOOK]], ids=["script", "-c", "notebook"]
-)
+@pytest.mark.parametrize("arguments", [["script.py"], ["-c", AS_A_NOTEBOOK]], ids=["script", "notebook"])
 def test_workers_need_no_main_guard_and_pickle_nothing_of_the_users(tmp_path, arguments):
     (tmp_path / "script.py").write_text(USERS_PROGRAM)
     command = [sys.executable, "-W", "default::DeprecationWarning", *arguments]

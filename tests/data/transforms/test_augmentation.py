@@ -11,7 +11,8 @@ from davnet.structures.boxes import rotate
 
 SCENES = 16
 BOXES = torch.tensor([[1, 0.5, 0.2, 3, 0.8, 1, 0.6], [-1, -1, 0, 1, 2, 1.5, -2.5]]).expand(SCENES, -1, -1)
-EVERYTHING = {"flip_x": True, "flip_y": True, "rotation": math.pi, "quarter_turns": True, "scale": (0.5, 2)}
+LINEAR = {"flip_x": True, "flip_y": True, "rotation": math.pi, "quarter_turns": True, "scale": (0.5, 2)}
+EVERYTHING = LINEAR | {"translation": 0.5}
 
 
 def drawn(**fields):
@@ -58,3 +59,12 @@ def test_boxes_without_yaw_stay_axis_aligned_around_their_points_and_padding_sta
 def test_a_reversed_scale_range_is_refused():
     with pytest.raises(ValueError, match="smallest, largest"):
         Augmentation(scale=(1.2, 0.8))
+
+
+def test_translation_shifts_each_axis_normally_and_changes_nothing_else():
+    plain, shifted = (Augmentation(**LINEAR, translation=by).draw(900, np.random.default_rng(0)) for by in (0, 0.1))
+    points = torch.rand(900, 2, 7)
+    moves = shifted.points(points, 4, [4]) - plain.points(points, 4, [4])
+    assert moves[:, 0, :3].std(dim=0).tolist() == pytest.approx([0.1] * 3, rel=0.1)
+    torch.testing.assert_close(moves[:, 0], moves[:, 1])
+    assert not moves[..., 3:].any()
