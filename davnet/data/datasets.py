@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard, cast
 
-from davnet.data.duplicates import once_in_scenes
+from davnet.data.duplicates import deduplicate_scenes
 from davnet.data.formatted import converted, converted_where_needed
 from davnet.data.layouts.base import DatasetSplits, Layout, find_layout
 from davnet.data.layouts.listing import SPLIT_NAMES, some_of
@@ -33,16 +33,17 @@ def dataset_splits(root: PathLike) -> list[str]:
 
 
 def is_folder(data: object) -> TypeGuard[PathLike]:
+    """Whether ``data`` is a path rather than scenes. It need not exist."""
     return isinstance(data, str | os.PathLike)
 
 
 def is_undivided(data: DataSource) -> bool:
-    """Whether it is a folder without splits."""
+    """Whether ``data`` is a folder without splits."""
     return is_folder(data) and not dataset_splits(data)
 
 
 def format_for(data: DataSource, scan_format: ScanFormat) -> ScanFormat:
-    """What ``data`` is read with, when asked for ``scan_format``: a benchmark's layout has its own."""
+    """The format that ``data`` is read with: ``scan_format``, unless its layout ignores that."""
     return STANDARD if is_folder(data) and layout_of(as_path(data)).verbatim else scan_format
 
 
@@ -112,7 +113,7 @@ def _converted_items(items: Iterable[Any], scan_format: ScanFormat, task: Task |
     ours = converted_where_needed([scenes[i] for i in made_by_user], scan_format, task)
     for i, scene in zip(made_by_user, ours, strict=True):
         scenes[i] = scene
-    return once_in_scenes(scenes)
+    return deduplicate_scenes(scenes)
 
 
 def _usual_name(split: str) -> str:

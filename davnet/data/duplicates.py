@@ -29,8 +29,8 @@ def are_duplicates(boxes: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
     return repeats
 
 
-def once_in_file(labels: LabelFile) -> LabelFile:
-    """Without the boxes that repeat an earlier one, which a warning names."""
+def deduplicate_file(labels: LabelFile) -> LabelFile:
+    """``labels`` without the boxes that repeat an earlier one, which a warning names."""
     kept = ~are_duplicates(labels.boxes, labels.names)
     if kept.all():
         return labels
@@ -38,7 +38,7 @@ def once_in_file(labels: LabelFile) -> LabelFile:
     return LabelFile(labels.path, labels.boxes[kept], [*compress(labels.names, kept)], [*compress(labels.rows, kept)])
 
 
-def once_in_scenes(scenes: Sequence[Scene]) -> list[Scene]:
+def deduplicate_scenes(scenes: Sequence[Scene]) -> list[Scene]:
     """`without_duplicates` for each scene, with one warning that names the boxes."""
     unique, places = [without_duplicates(scene) for scene in scenes], list[str]()
     for scene, kept in zip(scenes, unique, strict=True):

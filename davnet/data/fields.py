@@ -11,16 +11,18 @@ _UNITS = "m|mm|cm|ft|in"
 _UNIT = re.compile(rf"{_LENGTH}\s*[_(\[]\s*({_UNITS})(?![a-z])", re.IGNORECASE)
 _ENGLISH_ERRORS = "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"
 _ERROR_VALUE = re.compile(r"#[¡¿]?[^\W\da-z][^\sa-z]*[!?]|#N[/.]?[ADVB]\.?|Err:\d+")
-"""Those, their translations, and LibreOffice's own."""
+"""Matches the English errors, their translations, and LibreOffice's own."""
 _FIELDS = re.compile(r'[^\s,;"]+')
 
 
 def split_fields(line: str, separator: str) -> list[str]:
+    """The stripped fields of one row, which may be quoted. A space as ``separator`` also matches tabs."""
     spaced = line.replace("\t", " ").strip() if separator == " " else line
     return [field.strip() for field in next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))]
 
 
 def as_number(field: str) -> float | None:
+    """The field's value, with either decimal mark, or None if it is no number."""
     try:
         return float(field.replace(",", "."))
     except ValueError:
@@ -49,7 +51,7 @@ def _starts_with_error(fields: list[str]) -> bool:
 
 
 def mixes_marks(numbers: str) -> bool:
-    """With both in one row, a comma is no decimal mark."""
+    """Whether the row has both commas and points, in which case a comma is no decimal mark."""
     return "," in numbers and "." in numbers
 
 
@@ -60,12 +62,13 @@ def numbers_columns(line: str) -> bool:
 
 
 def is_prose(line: str) -> bool:
-    """Tells a title or header from a damaged row, which must never be skipped."""
+    """Whether ``line`` is a title or header rather than a damaged row, which must never be skipped."""
     numeric = [as_number(word) is not None for word in _FIELDS.findall(line)]
     return sum(numeric) < 4 and (not numeric[0] or 2 * sum(numeric) < len(numeric))
 
 
 def without_units(header: str) -> str:
+    """``header`` without brackets and unit suffixes, such as ``[mm]`` or ``_deg``."""
     return re.sub(rf"\([^()]*\)|\[[^\[\]]*\]|_({_UNITS}|rad|deg|degrees)\b", " ", header)
 
 

@@ -27,12 +27,12 @@ def laid_over(given: ScanFormat | None, stored: ScanFormat) -> ScanFormat:
 
 
 def own_format(scan: Scan, scan_format: ScanFormat) -> ScanFormat:
-    """That of one scan and its labels: its header's unit holds, unless the user has stated another."""
+    """The format of one scan and its labels: its header's unit holds, unless the user has stated another."""
     return format_of(scan, scan_format, unit=scan_format.unit if scan_format.states_unit else None)
 
 
 def formatted(scan: Scan, scan_format: ScanFormat) -> Scan:
-    """Even metres are noted if the user stated them, since the scan's header may say otherwise."""
+    """``scan``, to be converted as it is read. Stated metres are recorded too, since they overrule a header."""
     return FormattedScan(scan, scan_format) if scan_format != STANDARD or scan_format.states_unit else scan
 
 
@@ -40,7 +40,7 @@ def converted(scene: Scene, scan_format: ScanFormat) -> Scene:
     """``scene``, whose scan and boxes are in ``scan_format`` or their header's unit, in metres with z up."""
     if isinstance(scene.scan, FormattedScan):
         return scene
-    own = scan_format if _is_opaque(scene.scan) else own_format(scene.scan, scan_format)
+    own = scan_format if _is_cloud_or_function(scene.scan) else own_format(scene.scan, scan_format)
     if (scan := formatted(scene.scan, own)) is scene.scan:
         return scene
     return Scene(scan, own.our_boxes(scene.boxes), scene.names, scene.id)
@@ -51,22 +51,25 @@ def converted_where_needed(scenes: Sequence[Scene], scan_format: ScanFormat, tas
 
     With a ``task``, the format is only a model's default, and the reading that fits its classes' sizes wins.
     """
-    opaque = [scene for scene in scenes if _is_opaque(scene.scan) and not isinstance(scene.scan, FormattedScan)]
+    clouds = [
+        scene for scene in scenes if _is_cloud_or_function(scene.scan) and not isinstance(scene.scan, FormattedScan)
+    ]
     # A `PointCloud`, or a function that gives one, is in metres by definition, unless its boxes rule that out.
-    opaque_are_raw = scan_format.unit != "m" and _side(opaque) > _LARGEST_OBJECT
-    if _are_converted([scene for scene in scenes if not _is_opaque(scene.scan)], scan_format, task):
+    clouds_are_raw = scan_format.unit != "m" and _side(clouds) > _LARGEST_OBJECT
+    if _are_converted([scene for scene in scenes if not _is_cloud_or_function(scene.scan)], scan_format, task):
         scan_format = ScanFormat(columns=scan_format.columns)
     return [
-        scene if _is_opaque(scene.scan) and not opaque_are_raw else converted(scene, scan_format) for scene in scenes
+        scene if _is_cloud_or_function(scene.scan) and not clouds_are_raw else converted(scene, scan_format)
+        for scene in scenes
     ]
 
 
 def format_of_scene(scene: Scene) -> ScanFormat:
-    """The format that it was converted from, which is that of its results too."""
+    """The format that ``scene`` was converted from, and that its results are written in."""
     return scene.scan.scan_format if isinstance(scene.scan, FormattedScan) else STANDARD
 
 
-def _is_opaque(scan: Scan) -> bool:
+def _is_cloud_or_function(scan: Scan) -> bool:
     return isinstance(scan, PointCloud) or callable(scan)
 
 
@@ -78,7 +81,7 @@ def _are_converted(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task 
     if (scan_format.unit, scan_format.up) == ("m", "z") or not (side := _side(scenes)):
         return False
     if task:
-        return _misfit(scenes, STANDARD, task) + 0.1 < _misfit(scenes, scan_format, task)
+        return _size_error(scenes, STANDARD, task) + 0.1 < _size_error(scenes, scan_format, task)
     if too_small := side * METRES[scan_format.unit] < _SMALLEST_OBJECT < side:
         warnings.warn(
             f"the scenes' boxes measure about {side:.2g}, so they are taken to be in metres with z up already, and "
@@ -88,7 +91,7 @@ def _are_converted(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task 
     return too_small
 
 
-def _misfit(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task) -> float:
+def _size_error(scenes: Sequence[Scene], scan_format: ScanFormat, task: Task) -> float:
     """The mean of the logarithms by which sizes differ from their class's. Length and width may be swapped."""
     sizes = {class_key(name): each.size for name, each in zip(task.names, task.classes, strict=True)}
     average = np.mean(list(sizes.values()), axis=0)

@@ -24,6 +24,7 @@ class LabelFile:
         object.__setattr__(self, "names", [class_name(name, str(self.path)) for name in self.names])
 
     def place(self, box: int) -> str:
+        """The file and row of box number ``box``, for a message."""
         item = "object" if self.path.suffix.lower() == ".json" else "row"
         return f"{Path(*map(readable, self.path.parts))}, {item} {self.rows[box]}"
 

@@ -33,6 +33,7 @@ def class_names(names: Iterable[str]) -> list[str]:
 
 
 def require_boxes(scenes: Sequence[Scene]) -> None:
+    """Raises `InputError` if no scene has a box."""
     if not any(scene.names for scene in scenes):
         raise InputError(f"none of the {len(scenes)} scenes has a box, so there is nothing to learn")
 
@@ -89,20 +90,21 @@ def _measured(feature: PointFeature, values: Floats) -> PointFeature:
 
 @dataclass(frozen=True)
 class Survey:
-    """Medians over a few scans."""
+    """Measurements of a few labelled scans. Counts and shares are medians."""
 
     points: int
     on_objects: float
     """The share of a scan's points that lie in a box."""
     width: float
-    """Of the widest, in metres."""
+    """The width of the widest scan, in metres."""
     intensity_range: tuple[float, float] | None
-    """From 0 to 1, or what they go to beyond that. None unless they all have intensities that vary."""
+    """(0, 1), or the range of the intensities if they exceed that. None unless they vary in every scan."""
     view_axis: int | None
-    """0 or 1 if they all fan out from the origin along x or y, as in a camera's own frame."""
+    """0 or 1 if all scans fan out from the origin along x or y, as in a camera's own frame."""
 
 
 def survey_scans(scenes: Sequence[Scene]) -> Survey:
+    """Read up to 16 of the labelled scenes, spread over the set, and measure them."""
     require_boxes(scenes)
     labelled, rows, widths, ends, views = [scene for scene in scenes if scene.names], [], [], [], []
     for scene in (each.fetch() for each in labelled[:: 1 + len(labelled) // _SURVEYED_SCANS]):

@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Sequence
 
-from davnet.data.duplicates import once_in_scenes
+from davnet.data.duplicates import deduplicate_scenes
 from davnet.data.labels.misspellings import by_class, misspellings, name_of
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import place_of
@@ -29,4 +29,4 @@ def mended_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> 
     respelt = [copy.copy(scene) for scene in scenes]
     for scene in respelt:
         scene.names = tuple(meant.get(name.casefold(), name) for name in scene.names)
-    return once_in_scenes(respelt)
+    return deduplicate_scenes(respelt)

@@ -28,7 +28,10 @@ _AXES: dict[Axis, tuple[int, int, int]] = {
 
 
 class ScanFormat(Config):
-    """It holds for scans and their boxes alike. A box's sizes follow the file's axes, and it turns about ``up``."""
+    """The unit, up axis and columns of scans and their boxes. A box's sizes follow the file's axes.
+
+    Its yaw is about ``up``.
+    """
 
     unit: Unit = "m"
     up: Axis = "z"
@@ -56,7 +59,7 @@ class ScanFormat(Config):
         return matrix
 
     def overridden(self, **fields: Any) -> Self:
-        """With those ``fields`` that are not None. Fields that were never given stay out of ``model_fields_set``."""
+        """A copy with the ``fields`` that are not None. Those never given stay out of ``model_fields_set``."""
         given = {name: value for name, value in fields.items() if value is not None}
         if not given:
             return self
@@ -70,23 +73,27 @@ class ScanFormat(Config):
         return "unit" in self.model_fields_set
 
     def as_default(self) -> Self:
-        """The same, but with a unit that yields to a file's header."""
+        """A copy whose unit a file's header may overrule."""
         default = self.model_copy()
         default.model_fields_set.discard("unit")
         return default
 
     def with_heights_in(self, unit: str | None) -> "ScanFormat":
+        """This format, for a file whose header gives heights in ``unit``."""
         if unit in (None, self.unit):
             return self
         return MixedUnits.model_validate(dict(self) | {"height_unit": unit})
 
     def column_names(self) -> list[str] | None:
+        """The names in ``columns``, or None if it is unset or only a count."""
         return None if self.columns is None or self.columns.isdecimal() else self.columns.split(",")
 
     def column_count(self) -> int | None:
+        """How many columns a row has, or None if ``columns`` is unset."""
         return None if self.columns is None else len(self.column_names() or ()) or int(self.columns)
 
     def our_points(self, cloud: PointCloud) -> PointCloud:
+        """``cloud``, from the file's unit and axes to metres with z up."""
         if (self.metres, self.up) == ((1, 1, 1), "z"):
             return cloud
         # Vectors follow the axes, but keep their unit: they need not be lengths.
@@ -94,17 +101,21 @@ class ScanFormat(Config):
         return replace(cloud, xyz=cloud.xyz @ self.box_matrix[:3, :3].T, features=features)
 
     def our_boxes(self, boxes: Floats) -> Floats:
+        """``boxes`` (K, 7), from the file's unit and axes to metres with z up."""
         ours: Floats = boxes @ self.box_matrix.T
         return ours
 
     def their_boxes(self, boxes: Floats) -> Floats:
+        """``boxes`` (K, 7), from metres with z up to the file's unit and axes."""
         theirs: Floats = boxes @ np.linalg.inv(self.box_matrix).T
         return theirs
 
     def their_detections(self, found: Detections) -> Detections:
+        """``found``, with its uncertainty and tilt, from metres with z up to the file's unit and axes."""
         return _converted(found, np.linalg.inv(self.box_matrix), self.rotation.T, self.rotation[2])
 
     def our_detections(self, found: Detections) -> Detections:
+        """The reverse of `their_detections`."""
         return _converted(found, self.box_matrix, self.rotation, STANDARD.rotation[2])
 
     @field_validator("unit", "up", mode="before")
@@ -127,12 +138,13 @@ class ScanFormat(Config):
 
 
 class MixedUnits(ScanFormat):
-    """Of one file, whose header gives heights a unit of their own. Models never store it."""
+    """The format of one file, whose header gives heights a unit of their own. Models never store it."""
 
     height_unit: Unit
 
     @property
     def metres(self) -> tuple[float, float, float]:
+        """The length of the file's units along our x, y and z."""
         return METRES[self.unit], METRES[self.unit], METRES[self.height_unit]
 
 

@@ -1,4 +1,4 @@
-"""A run's scenes: reading them, dividing them, and looking them over."""
+"""A run's scenes: reading, splitting and checking them."""
 
 import warnings
 from collections.abc import Mapping
@@ -26,6 +26,8 @@ _MOST_CHECKED = 100
 
 @dataclass(frozen=True)
 class RunData:
+    """A run's training and validation scenes, and the format that they were read with."""
+
     train: list[Scene]
     val: list[Scene]
     scan_format: ScanFormat
@@ -40,7 +42,7 @@ class RunData:
     def read(
         cls, data: DataSource, val: DataSource | None, scan_format: ScanFormat, earlier: SplitRecord | None
     ) -> Self:
-        """``earlier`` is the split that the run's first weights were trained with.
+        """Read both splits. ``earlier`` is the split that the run's first weights were trained with.
 
         Every scan is read once, so that a damaged one stops the run before it starts.
         """
@@ -72,7 +74,7 @@ class RunData:
         return cls(train, scored, scan_format, split_here and bool(scored), unused, sketches, record)
 
     def split_record(self) -> SplitRecord | None:
-        """What the model is to remember of its data."""
+        """The digests of the scenes in each split, which the model stores."""
         return self.record
 
     def check_features(self, preprocessing: PreprocessingConfig) -> None:
@@ -92,6 +94,7 @@ class RunData:
             sketch_all(self.train + self.val, features=preprocessing.features)
 
     def check(self, show: bool) -> None:
+        """Raise `InputError` for faulty labels, and warn if val was trained on. ``show`` prints the findings."""
         findings = examine(self.train[:: 1 + (len(self.train) - 1) // _MOST_CHECKED], self.scan_format)
         if faults := list(dict.fromkeys([*findings.faults, *label_faults(self.train, self.val)])):
             raise InputError(
@@ -110,6 +113,7 @@ class RunData:
                     print(f"The files are read with {each}.")
 
     def record_split(self, folder: Path, show: bool) -> None:
+        """List the scenes of each split in ``folder``, if this run divided them. ``show`` says so."""
         if not self.split_here:
             return
         lists = {"train": self.train, "val": self.val} | ({"unused": self.unused} if self.unused else {})
@@ -130,7 +134,7 @@ class RunData:
 def _train_and_val(
     data: DataSource, val: DataSource | None, scan_format: ScanFormat
 ) -> tuple[list[Scene], list[Scene] | None]:
-    """Val is None if it has yet to be set aside."""
+    """The scenes of train and val. Val is None if it has yet to be set aside."""
     if is_folder(data) and (val is None or (is_folder(val) and as_path(val).resolve() == as_path(data).resolve())):
         if not (splits := dataset_splits(data)):
             return as_scenes(data, "train", scan_format), None
@@ -141,7 +145,7 @@ def _train_and_val(
 
 
 def _divide(scenes: list[Scene], sketches: Mapping[Scene, Sketch], earlier: SplitRecord | None) -> list[list[Scene]]:
-    """Train, val and the scenes between them."""
+    """Train, val, and the scenes that are too like val's to be trained on."""
     sides = choose_sides(scenes, [sketches[scene] for scene in scenes], earlier)
     if "val" not in sides and VAL_SHARE * len(scenes) >= 1:
         warnings.warn(

@@ -1,4 +1,4 @@
-"""Settling a run's recipe before its first step."""
+"""Resolving a run's recipe before its first step."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,10 @@ def new_recipe(
     gpus: int = 0,
     start: DetectorConfig | None = None,
 ) -> Recipe:
-    """``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit."""
+    """``recipe`` with ``changes``, and with its preprocessing measured on ``scenes``.
+
+    ``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit.
+    """
     derived = recipe in ("auto", "auto-sparse")
     if isinstance(recipe, str):
         recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
@@ -54,7 +57,7 @@ def new_recipe(
     # auto takes intensity wherever it finds it, so its models must not demand it unless the user did.
     unasked = recipe.name in ("auto", "auto-sparse") and not changes.get(f"{_INPUT}intensity")
     measured = measured_preprocessing(recipe, scenes, unasked and recipe.model.preprocessing.intensity)
-    _warn_of_misfit(recipe, scenes)
+    _warn_if_unsuited(recipe, scenes)
     # The measured features already hold what the user stated about them.
     stated = [path for path in changes if path.startswith(_INPUT) and not path.startswith(_FEATURES)]
     return recipe.replace(
@@ -93,6 +96,7 @@ def resumed_recipe(
 
 
 def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
+    """Raise `InputError` if the labels have none of the task's classes or a far larger scale; warn of others."""
     require_boxes(scenes)
     labelled = {class_key(name): name for name in class_names(name for scene in scenes for name in scene.names)}
     wanted = {class_key(name): name for name in task.names}
@@ -109,7 +113,7 @@ def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
         warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=3)
 
 
-def _warn_of_misfit(recipe: Recipe, scenes: Sequence[Scene]) -> None:
+def _warn_if_unsuited(recipe: Recipe, scenes: Sequence[Scene]) -> None:
     """A fixed recipe keeps its own counts and radii, whatever it is trained on."""
     boxes, proposals = most_boxes(scenes, recipe.augmentation.max_width()), proposal_count(recipe.model)
     if boxes > proposals:

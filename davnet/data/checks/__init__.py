@@ -1,11 +1,11 @@
-"""Looking over a data set before anything is trained on it."""
+"""Checking a data set before anything is trained on it."""
 
 import warnings
 from collections.abc import Sequence
 
 from davnet.data import DataSource, as_scenes
 from davnet.data.checks.findings import Findings, examine
-from davnet.data.checks.labels import label_faults, label_slips
+from davnet.data.checks.labels import label_faults, label_problems
 from davnet.data.datasets import dataset_splits, is_folder, layout_of, read_splits
 from davnet.data.layouts.listing import some_of
 from davnet.data.splits.sketches import Sketch, sketch_each
@@ -31,8 +31,8 @@ def check(data: DataSource, scan_format: ScanFormat = STANDARD) -> Findings:
     findings.splits.update({split: len(scenes) for split, scenes in parts.items()})
     val = parts.pop("val", [])
     train = [scene for scenes in parts.values() for scene in scenes]
-    for slip in label_slips(train, val):
-        (findings.faults if slip.is_fault else findings.notes).append(slip.message)
+    for problem in label_problems(train, val):
+        (findings.faults if problem.is_fault else findings.notes).append(problem.message)
     layout_notes = layout_of(root).notes(root) if root else []
     notes = [overlap(train, val), *(str(each.message) for each in caught), *layout_notes]
     findings.notes.extend(dict.fromkeys(filter(None, notes)))

@@ -25,7 +25,9 @@ _MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
-class ClassFacts:
+class ClassStatistics:
+    """How many boxes one class has, their size, their points, and how many of them are empty."""
+
     boxes: int
     size: tuple[float, ...]
     """The median, in metres."""
@@ -36,9 +38,11 @@ class ClassFacts:
 
 @dataclass(frozen=True)
 class Findings:
+    """What `davnet.check` found. ``rich.print`` shows it as a table with notes and faults."""
+
     points: list[int]
     """Of each scan that was read."""
-    classes: dict[str, ClassFacts]
+    classes: dict[str, ClassStatistics]
     faults: list[str]
     """What would make training fail, or learn the wrong thing."""
     notes: list[str]
@@ -94,8 +98,8 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
     notes = [*_empty_boxes(read, held), *frame_notes(read, scan_format)]
     notes += _left_out(strays, "stray points far above or below the rest")
     notes += _left_out(dropped, "rows with no return, or that are not finite")
-    for slip in lost_yaws(across):
-        (faults if slip.is_fault else notes).append(slip.message)
+    for problem in lost_yaws(across):
+        (faults if problem.is_fault else notes).append(problem.message)
     if bare := sum(not scene.names for scene in read):
         notes.append(f"{bare} of {len(read)} scans have no boxes, and are learned as background")
     suspicion = likely_mistake(boxes, measured)
@@ -109,7 +113,9 @@ def examine(scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Find
         (faults if convincing else notes).append(f"{opening} {suspicion.description}")
     elif len(held) >= 10 and (held == 0).mean() > 0.08 and not _outline_objects(measured):
         faults.append("many boxes are empty, and the rest outline nothing: the labels may belong to other scans")
-    return Findings(points, _class_facts([name for scene in read for name in scene.names], boxes, held), faults, notes)
+    return Findings(
+        points, _class_statistics([name for scene in read for name in scene.names], boxes, held), faults, notes
+    )
 
 
 def _printable(message: str) -> str:
@@ -129,12 +135,12 @@ def _outline_objects(measured: Sequence[Fit]) -> bool:
     return not contrasts or bool(np.mean(contrasts) > 0.1)
 
 
-def _class_facts(names: list[str], boxes: Floats, held: Integers) -> dict[str, ClassFacts]:
+def _class_statistics(names: list[str], boxes: Floats, held: Integers) -> dict[str, ClassStatistics]:
     keys, facts = np.array([class_key(name) for name in names]), {}
     for name in class_names(names):
         own = keys == class_key(name)
         size, points = np.median(boxes[own, 3:6], axis=0), (int(held[own].min()), int(np.median(held[own])))
-        facts[name] = ClassFacts(int(own.sum()), tuple(size.tolist()), points, int((held[own] == 0).sum()))
+        facts[name] = ClassStatistics(int(own.sum()), tuple(size.tolist()), points, int((held[own] == 0).sum()))
     return facts
 
 

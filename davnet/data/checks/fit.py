@@ -15,7 +15,7 @@ from davnet.structures.scene import Floats
 _MOST_POINTS = 4000
 """Around each box."""
 _CHANCE_GAIN = 0.3
-"""About what one right box can gain by being mended."""
+"""About how much a correct box can gain from a correction by chance."""
 SHELLS = 0.7, 1.06, 1.33
 """In half sizes from the centre. A floor puts as many points in the shell outside the faces as in the one inside."""
 _LENGTH_FOR_HEIGHT = [0, 1, 2, 5, 4, 3, 6]
@@ -23,16 +23,18 @@ _LENGTH_FOR_HEIGHT = [0, 1, 2, 5, 4, 3, 6]
 
 @dataclass(frozen=True)
 class Mistake:
+    """A common error of convention in labels, and how to correct it."""
+
     description: str
-    mend: Callable[[Floats], Floats]
-    """For boxes (K, 7)."""
+    correct: Callable[[Floats], Floats]
+    """Gives boxes (K, 7) without the mistake."""
 
 
 def _raised(share: float) -> Callable[[Floats], Floats]:
     return lambda boxes: boxes + share * boxes[:, 5:6] * np.eye(7)[2]
 
 
-def _toppled(boxes: Floats) -> Floats:
+def _length_and_height_swapped(boxes: Floats) -> Floats:
     """With length and height swapped, on the same bottom centre."""
     return _raised(0.5)(_raised(-0.5)(boxes)[:, _LENGTH_FOR_HEIGHT])
 
@@ -49,24 +51,24 @@ MISTAKES = (
         "length and width are swapped, or yaw is a quarter turn off", lambda boxes: boxes[:, [0, 1, 2, 4, 3, 5, 6]]
     ),
     Mistake("length and height are swapped; our rows give length first", lambda boxes: boxes[:, _LENGTH_FOR_HEIGHT]),
-    Mistake("length and height are swapped; KITTI's rows give height first", _toppled),
+    Mistake("length and height are swapped; KITTI's rows give height first", _length_and_height_swapped),
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Of one box."""
+    """How well one box fits the points around it."""
 
     points: int
     contrast: float
     """From -1 to 1: how many more points lie just inside its faces than just outside. NaN if there are too few."""
     gains: Floats
-    """For each of the `MISTAKES`, how much better it fits once mended. NaN if that tells nothing."""
+    """For each of the `MISTAKES`, how much better it fits once corrected. NaN if that tells nothing."""
 
     @classmethod
     def of(cls, box: Floats, near: Floats, floor: float) -> Self:
         """From the points (N, 3) ``near`` the box, and the height of the scan's ``floor``."""
-        variants = np.vstack([box, *(mistake.mend(box[None]) for mistake in MISTAKES)])
+        variants = np.vstack([box, *(mistake.correct(box[None]) for mistake in MISTAKES)])
         held = int((reach_of(near, box[None]) <= 1).sum())
         some = near[:: 1 + len(near) // _MOST_POINTS]
         # An object's surface lies just inside the faces of its box, with nothing just outside.
@@ -78,7 +80,7 @@ class Fit:
         gaps = np.abs(variants[:, 2] - variants[:, 5] / 2 - grounds).min(axis=0)
         standing = np.exp(-np.square(4 * gaps / box[5]))
         gains = (contrast[1:] - contrast[0]) / (seen + 10) + (standing[1:] - standing[0]) / 2
-        # A box that is merely loose can gain too, but only by letting go of its points.
+        # A box that is merely loose can gain too, but only by losing its points.
         inside = (reach <= SHELLS[1]).sum(axis=1)
         gains = np.where(inside[1:] < 0.7 * inside[0], gains.clip(max=0), gains)
         changed = ops.box_iou_3d(torch.tensor(variants[1:]), torch.tensor(variants[:1])).numpy()[:, 0] < 0.75
@@ -87,6 +89,7 @@ class Fit:
 
 
 def fits(xyz: Floats, boxes: Floats) -> Iterator[Fit]:
+    """How well each of ``boxes`` (K, 7) fits the points ``xyz`` (N, 3)."""
     if len(boxes) == 0:
         return
     floor = float(np.percentile(xyz[:: 1 + len(xyz) // _MOST_POINTS, 2], 1)) if len(xyz) else 0.0
@@ -95,7 +98,7 @@ def fits(xyz: Floats, boxes: Floats) -> Iterator[Fit]:
 
 
 def surroundings(xyz: Floats, boxes: Floats) -> Iterator[Floats]:
-    """The points around each box, as far as any mending of it could reach."""
+    """The points around each box, as far as any correction of it could reach."""
     xyz = xyz.take(np.argsort(xyz[:, 0]), axis=0)
     along = np.ascontiguousarray(xyz[:, 0])
     for box in boxes:
@@ -107,12 +110,15 @@ def surroundings(xyz: Floats, boxes: Floats) -> Iterator[Floats]:
 
 
 class Suspicion(NamedTuple):
+    """A mistake that the labels may have."""
+
     description: str
     evidence: float
-    """How many standard errors above zero the mean gain from mending it lies."""
+    """How many standard errors above zero the mean gain from correcting it lies."""
 
 
 def likely_mistake(boxes: Floats, measured: Sequence[Fit]) -> Suspicion | None:
+    """The mistake whose correction most improves the ``measured`` fits of ``boxes`` (K, 7), if any does."""
     if np.count_nonzero(np.abs(boxes[:, 6]) > 2 * math.tau) > np.count_nonzero(boxes[:, 6]) / 4:
         return Suspicion(_DEGREES.description, math.inf)
     beyond_a_turn = np.abs(boxes[:, 6]) > math.tau + 0.01

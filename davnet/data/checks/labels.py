@@ -1,4 +1,4 @@
-"""Slips in the labels that show without reading a scan."""
+"""Problems in the labels that show without reading a scan."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -20,37 +20,40 @@ _LARGEST_YAW = 9.5
 _VEHICLES = "car", "van", "truck", "bus", "tram"
 
 
-class Slip(NamedTuple):
+class LabelProblem(NamedTuple):
+    """Something wrong in the labels. A fault stops training; anything else is a warning."""
+
     message: str
     is_fault: bool
 
 
 def label_faults(train: Sequence[Scene], val: Sequence[Scene]) -> list[str]:
-    """What in the labels should stop a run. Lesser doubts become warnings."""
-    slips = list(label_slips(train, val))
-    for slip in slips:
-        if not slip.is_fault:
-            warnings.warn(slip.message, stacklevel=2)
-    return [slip.message for slip in slips if slip.is_fault]
+    """The problems in the labels that should stop a run. The others are given as warnings."""
+    problems = list(label_problems(train, val))
+    for problem in problems:
+        if not problem.is_fault:
+            warnings.warn(problem.message, stacklevel=2)
+    return [problem.message for problem in problems if problem.is_fault]
 
 
-def label_slips(train: Sequence[Scene], val: Sequence[Scene]) -> Iterator[Slip]:
+def label_problems(train: Sequence[Scene], val: Sequence[Scene]) -> Iterator[LabelProblem]:
+    """Misspelt classes, classes that are only in val, and implausible sizes and yaws."""
     scenes = [*train, *val]
     misspelt = misspellings(scenes)
-    yield from (Slip(f"{each}; correct it", each.certain) for each in misspelt)
+    yield from (LabelProblem(f"{each}; correct it", each.certain) for each in misspelt)
     learned = by_class(train).keys() | {class_key(each.name) for each in misspelt if each.certain}
     for key, members in by_class(val).items():
         if train and key not in learned:
             places = some_of([place_of(*member) for member in members])
-            yield Slip(f"{places}: the class {name_of(members)!r} is only in val, so it will score 0", False)
+            yield LabelProblem(f"{places}: the class {name_of(members)!r} is only in val, so it will score 0", False)
     classes = by_class(scenes)
-    yield from _upended_vehicles(classes)
+    yield from _vehicles_on_end(classes)
     yield from _odd_sizes(classes)
     yield from _odd_yaws(scenes)
 
 
-def _upended_vehicles(classes: dict[str, list[Member]]) -> Iterator[Slip]:
-    """KITTI's rows give the height first, which few expect."""
+def _vehicles_on_end(classes: dict[str, list[Member]]) -> Iterator[LabelProblem]:
+    """Vehicles far taller than long. KITTI's rows give the height first, which is easily missed."""
     for members in (classes[key] for key in _VEHICLES if key in classes):
         length, _, height = np.median(sides(boxes_of(members)), axis=0)
         if height > 1.5 * length:
@@ -59,11 +62,11 @@ def _upended_vehicles(classes: dict[str, list[Member]]) -> Iterator[Slip]:
                 "long, so length and height are swapped (KITTI's rows give height, width, length; ours give length "
                 "first), or z is not up"
             )
-            yield Slip(message, True)
+            yield LabelProblem(message, True)
             return
 
 
-def _odd_sizes(classes: dict[str, list[Member]]) -> Iterator[Slip]:
+def _odd_sizes(classes: dict[str, list[Member]]) -> Iterator[LabelProblem]:
     sizes = {key: sides(boxes_of(members)) for key, members in classes.items()}
     everything = np.vstack([np.empty((0, 3)), *sizes.values()])
     if len(everything) < _FEWEST_TO_COMPARE:
@@ -85,15 +88,17 @@ def _odd_sizes(classes: dict[str, list[Member]]) -> Iterator[Slip]:
             found[bool(absurd[i])].append(f"{place_of(scene, box)}: this {scene.names[box]!r} is {size}, and {usual}")
     for is_fault, boxes in found.items():
         if boxes:
-            yield Slip(f"{some_of(boxes)}; look for a slipped decimal point", is_fault)
+            yield LabelProblem(f"{some_of(boxes)}; look for a slipped decimal point", is_fault)
 
 
-def _odd_yaws(scenes: Sequence[Scene]) -> Iterator[Slip]:
-    """Where many are that large, all are in degrees, which the points show."""
+def _odd_yaws(scenes: Sequence[Scene]) -> Iterator[LabelProblem]:
+    """A few yaws beyond a turn and a half. If many are, all are in degrees, which `likely_mistake` reports."""
     yaws = [(scene, box, yaw) for scene in scenes for box, yaw in enumerate(scene.boxes[:, 6].tolist())]
     odd = [f"{place_of(scene, box)}: the yaw is {yaw:g}" for scene, box, yaw in yaws if abs(yaw) > _LARGEST_YAW]
     if 0 < len(odd) <= len(yaws) / 4:
-        yield Slip(f"{some_of(odd)}; yaws are in radians, so look for degrees or a slipped decimal point", False)
+        yield LabelProblem(
+            f"{some_of(odd)}; yaws are in radians, so look for degrees or a slipped decimal point", False
+        )
 
 
 def _excess(sizes: Floats) -> Floats:

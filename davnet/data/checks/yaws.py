@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from davnet.data.checks.fit import SHELLS, reach_of, surroundings
-from davnet.data.checks.labels import Slip
+from davnet.data.checks.labels import LabelProblem
 from davnet.structures.scene import Floats, Scene
 
 _TURNS = np.radians(np.arange(30, 151, 15))
@@ -16,6 +16,7 @@ _MOST_POINTS = 2000
 
 
 def share_one_yaw(scenes: Sequence[Scene]) -> bool:
+    """Whether there are boxes, and all have the same yaw."""
     return len({yaw for scene in scenes for yaw in scene.boxes[:, 6].tolist()}) == 1
 
 
@@ -39,12 +40,12 @@ def lie_across(xyz: Floats, boxes: Floats) -> Iterator[bool]:
             yield bool(gain > 0.4 and inside[best] > max(1.1 * inside[0], 5 * outside[best]))
 
 
-def lost_yaws(across: Sequence[bool]) -> Iterator[Slip]:
-    """From what `lie_across` gave. Among real boxes that are right, up to 4% seem to."""
+def lost_yaws(across: Sequence[bool]) -> Iterator[LabelProblem]:
+    """A problem if `lie_across` was true for many boxes. In correct real labels it is for up to 4%."""
     count = sum(across)
     if count >= max(3, math.ceil(0.06 * len(across))):
         message = (
             f"every box has the same yaw, but {count} of {len(across)} long ones lie across their objects: the yaws "
             "seem to have been lost, so export the labels again with their rotation"
         )
-        yield Slip(message, count >= max(5, 0.08 * len(across)))
+        yield LabelProblem(message, count >= max(5, 0.08 * len(across)))

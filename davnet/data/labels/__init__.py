@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from davnet.data.duplicates import once_in_file
+from davnet.data.duplicates import deduplicate_file
 from davnet.data.labels import kitti, labelcloud, prelabels, results, rows, sustech
 from davnet.data.layouts.kitti.objects import KittiObjects, is_row
 from davnet.data.origin import LabelFile
@@ -30,10 +30,10 @@ def read_label_file(path: PathLike, scan_format: ScanFormat = STANDARD) -> Label
     path = as_path(path)
     if _is_json(path):
         boxes, names = _read_json(path, scan_format)
-        return once_in_file(LabelFile(path, boxes, names, range(1, len(names) + 1)))
+        return deduplicate_file(LabelFile(path, boxes, names, range(1, len(names) + 1)))
     lines = read_lines(path)
     labels = kitti.read(path) if lines and is_row(lines[-1][1]) else rows.read_labels(path, lines, scan_format.unit)
-    return once_in_file(replace(labels, boxes=scan_format.our_boxes(labels.boxes)))
+    return deduplicate_file(replace(labels, boxes=scan_format.our_boxes(labels.boxes)))
 
 
 def is_uncorrected(path: PathLike) -> bool:

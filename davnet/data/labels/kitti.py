@@ -12,6 +12,7 @@ from davnet.files import child
 
 
 def read(path: Path) -> LabelFile:
+    """The file's boxes in the lidar's frame. Rows in the camera's frame need ``calib/`` beside their folder."""
     objects, declared = KittiObjects.from_file(path), declared_format(path.parent)
     real = objects.subset(~objects.named("DontCare"))
     names = real.names.tolist()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from davnet.data.geometry import rotation, turn
-from davnet.data.labels.objects import FreeBox, each_parsed, numbers, upright
+from davnet.data.labels.objects import RotatedBox, each_parsed, numbers, upright
 from davnet.data.labels.prelabels import json_mark
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
@@ -23,6 +23,7 @@ _SIZES = "length", "width", "height"
 
 
 def declared_format(folder: Path) -> str | None:
+    """The format that the folder's ``_classes.json`` names, in lower case, if it names one."""
     if not (path := folder / SETTINGS).exists():
         return None
     with reading(path, "labelCloud's classes"):
@@ -30,6 +31,7 @@ def declared_format(folder: Path) -> str | None:
 
 
 def read(path: Path, content: dict[str, Any], scan_format: ScanFormat) -> tuple[Floats, list[str]]:
+    """Boxes (K, 7) in metres with z up, and their classes, from the parsed ``content`` of ``path``."""
     angles = _angles(path, content)
     in_radians = any(angles) and _format_of(path, angles) == _RADIANS
     return upright(path, each_parsed(path, content["objects"], partial(_parse, in_radians)), scan_format)
@@ -74,16 +76,16 @@ def _angles_of(matrix: Floats) -> list[float]:
     return [math.atan2(-rest[1, 2], rest[1, 1]), math.atan2(-rest[2, 0], rest[0, 0]), z]
 
 
-def _parse(in_radians: bool, entry: Any) -> FreeBox:
+def _parse(in_radians: bool, entry: Any) -> RotatedBox:
     if "vertices" not in entry:
         angles = [angle if in_radians else math.radians(angle) for angle in numbers(entry["rotations"])]
-        return FreeBox(
+        return RotatedBox(
             entry["name"], numbers(entry["centroid"]), numbers(entry["dimensions"], _SIZES), rotation(angles, "zyx")
         )
     corners = np.array(entry["vertices"], dtype=np.float64).reshape(8, 3)
     edges = (corners[[3, 1, 4]] - corners[0]).T
     sizes = np.linalg.norm(edges, axis=0)
-    return FreeBox(entry["name"], corners.mean(axis=0).tolist(), sizes.tolist(), edges / np.where(sizes, sizes, 1))
+    return RotatedBox(entry["name"], corners.mean(axis=0).tolist(), sizes.tolist(), edges / np.where(sizes, sizes, 1))
 
 
 def _angles(path: Path, content: dict[str, Any]) -> list[float]:

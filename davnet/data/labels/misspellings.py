@@ -22,6 +22,8 @@ _SIZE_MARGIN = 1.5
 
 @dataclass(frozen=True)
 class Misspelling:
+    """A class ``name`` that was probably ``meant`` as another, and the files and rows that it is in."""
+
     name: str
     meant: str
     places: list[str]
@@ -43,11 +45,13 @@ def by_class(scenes: Sequence[Scene]) -> dict[str, list[Member]]:
 
 
 def name_of(members: Sequence[Member]) -> str:
+    """The class as its first box spells it."""
     scene, box = members[0]
     return scene.names[box]
 
 
 def boxes_of(members: Sequence[Member]) -> Floats:
+    """(K, 7): the members' boxes."""
     return np.array([scene.boxes[box] for scene, box in members])
 
 
@@ -57,6 +61,7 @@ def sides(boxes: Floats) -> Floats:
 
 
 def misspellings(scenes: Sequence[Scene]) -> list[Misspelling]:
+    """The rare classes whose names nearly match a common one's, and whose boxes have its size."""
     classes = by_class(scenes)
     commonest_first = sorted(classes, key=lambda key: -len(classes[key]))
     words = {key: re.findall(r"[^\W_]+", key) for key in classes}
@@ -88,19 +93,19 @@ def _is_mistyped(words: list[str], right: list[str]) -> bool:
     variants |= all(len(word) == 1 for word in set(words) ^ set(right))
     if variants or len(meant) < 3 or meant.upper() == meant:
         return False
-    return _within_slips(typed, meant, 1 + (min(len(typed), len(meant)) >= 10))
+    return _within_edits(typed, meant, 1 + (min(len(typed), len(meant)) >= 10))
 
 
-def _within_slips(a: str, b: str, slips: int) -> bool:
-    """A slip adds, drops or changes a letter, or swaps two."""
+def _within_edits(a: str, b: str, edits: int) -> bool:
+    """Whether so many edits turn ``a`` into ``b``. An edit adds, drops or changes a letter, or swaps two."""
     if a == b:
         return True
-    if slips == 0 or abs(len(a) - len(b)) > slips:
+    if edits == 0 or abs(len(a) - len(b)) > edits:
         return False
     while a and b and a[0] == b[0]:
         a, b = a[1:], b[1:]
     rests = [(a[1:], b), (a, b[1:]), (a[1:], b[1:]), *[(a[2:], b[2:])] * (a[:2] == b[:2][::-1])]
-    return any(_within_slips(*rest, slips - 1) for rest in rests)
+    return any(_within_edits(*rest, edits - 1) for rest in rests)
 
 
 def _lacks_yaw(own: Sequence[Member], theirs: Sequence[Member]) -> bool:

@@ -16,7 +16,9 @@ MOST_TILT = 20.0
 _NOTABLE_TILT = 0.5
 
 
-class FreeBox(NamedTuple):
+class RotatedBox(NamedTuple):
+    """A labelled box that may be rotated about any axis, in its file's frame."""
+
     name: Any
     centre: Sequence[float]
     sizes: Sequence[float]
@@ -25,10 +27,12 @@ class FreeBox(NamedTuple):
 
 
 def numbers(fields: dict[str, Any], keys: Sequence[str] = "xyz") -> list[float]:
+    """The values of ``keys``, in that order."""
     return [float(fields[key]) for key in keys]
 
 
 def each_parsed(path: Path, objects: Any, parse: Callable[[Any], Any]) -> list[Any]:
+    """``parse`` of each of ``objects``. A failure becomes an `InputError` that names file and object."""
     if not isinstance(objects, list):
         raise InputError(f"{path}: expected a list of objects, got {objects!r:.200}")
     parsed = []
@@ -41,7 +45,7 @@ def each_parsed(path: Path, objects: Any, parse: Callable[[Any], Any]) -> list[A
     return parsed
 
 
-def upright(path: Path, objects: Sequence[FreeBox], scan_format: ScanFormat) -> tuple[Floats, list[str]]:
+def upright(path: Path, objects: Sequence[RotatedBox], scan_format: ScanFormat) -> tuple[Floats, list[str]]:
     """Our boxes and their names. Each keeps its centre and sizes, and loses a slight tilt."""
     turn = scan_format.rotation
     axes = turn @ np.reshape([each.rotation for each in objects], (-1, 3, 3)) @ turn.T

@@ -21,6 +21,7 @@ _NUMBER_AFTER_NAME = re.compile(r'^[^#]*?[\s,;"][^\W\d][^#]*?[\s,;]([\d.,e-]+)[\
 
 
 def lies_among_labels(path: Path) -> bool:
+    """Whether the file is in a data set's folder of labels, even through a link."""
     return any(folder.name.lower() in LABEL_FOLDERS for folder in (path.absolute().parent, path.parent.resolve()))
 
 
@@ -36,6 +37,7 @@ def is_corrected_json(content: Any) -> bool:
 
 
 def is_uncorrected_json(content: Any) -> bool:
+    """Whether parsed JSON holds a model's boxes that nobody has changed."""
     return isinstance(content, dict) and (_KEY in content or "detections" in content) and not is_corrected_json(content)
 
 
@@ -45,10 +47,12 @@ def row_mark(rows: list[str]) -> str:
 
 
 def has_row_mark(lines: list[str]) -> bool:
+    """Whether any line is the comment that `row_mark` writes, whatever its digest."""
     return any(_COMMENT in line for line in lines)
 
 
 def are_uncorrected_rows(lines: list[str]) -> bool:
+    """Whether the lines are a model's boxes that nobody has changed."""
     rows = [line for line in lines if not line.startswith("#")]
     if has_row_mark(lines):
         return row_mark(rows) in lines
@@ -66,6 +70,7 @@ def are_corrected_rows(lines: list[str]) -> bool:
 
 
 def without_score(row: str) -> str:
+    """``row`` without the score at its end, if it has one."""
     found = _AS_PREDICTED.fullmatch(row)
     return row[: found.start(1) - 1] if found else _FRACTION_AT_END.sub("", row)
 

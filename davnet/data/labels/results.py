@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from davnet.data.labels import prelabels
-from davnet.data.labels.objects import FreeBox, each_parsed, upright
+from davnet.data.labels.objects import RotatedBox, each_parsed, upright
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
 from davnet.structures.scan_format import ScanFormat
@@ -17,6 +17,7 @@ _Z_UP = 0.0, 0.0, 1.0
 
 
 def write(path: Path, found: Detections) -> None:
+    """Write each detection's class, score and box, and any uncertainty and tilt."""
     columns = {"name": found.names, "score": found.scores.tolist(), "box": found.boxes.tolist()}
     frame: dict[str, Any] = {} if found.up == _Z_UP else {"up": found.up}
     if found.uncertainty is not None:
@@ -29,6 +30,7 @@ def write(path: Path, found: Detections) -> None:
 
 
 def read(path: Path) -> Detections:
+    """The reverse of `write`. A file that has been corrected into labels is refused."""
     content = read_json(path)
     if not isinstance(content, dict) or "detections" not in content:
         raise InputError(f"{path}: expected the JSON that davnet predict writes, with a list of 'detections'")
@@ -49,7 +51,7 @@ def read_corrected(path: Path, content: dict[str, Any], scan_format: ScanFormat)
     boxes = checked_boxes([row[0] for row in rows], lambda i: f"{path}, object {i + 1}")
     found = _in_frame(path, content, Detections.from_rows(boxes, [row[1] for row in rows], np.ones(len(rows))))
     parts = zip(found.names, boxes.tolist(), found.rotations, strict=True)
-    return upright(path, [FreeBox(name, box[:3], box[3:6], axes) for name, box, axes in parts], scan_format)
+    return upright(path, [RotatedBox(name, box[:3], box[3:6], axes) for name, box, axes in parts], scan_format)
 
 
 def _in_frame(path: Path, content: dict[str, Any], found: Detections) -> Detections:

@@ -42,10 +42,12 @@ class _Row(NamedTuple):
 
 
 def write_labels(path: Path, boxes: Floats, names: Sequence[str]) -> None:
+    """Write a row for each of ``boxes`` (K, 7), as they are, with its class."""
     _write(path, _formatted(path, boxes, names, [[]] * len(names)))
 
 
 def write_detections(path: Path, found: Detections) -> None:
+    """Write a row for each detection, ending in its score. Among labels, the file is marked as uncorrected."""
     if found.tilt is not None and len(found):
         warnings.warn(
             f"{path}: the scan leans, and so do its boxes, which rows cannot hold; write JSON (a .json file, or "
@@ -64,6 +66,7 @@ def read_labels(path: Path, lines: Lines, unit: Unit) -> LabelFile:
 
 
 def read_detections(path: Path) -> Detections:
+    """The reverse of `write_detections`. A file that has been corrected into labels is refused."""
     lines = read_lines(path)
     texts = [line for _, line in lines]
     if prelabels.has_row_mark(texts) and prelabels.are_corrected_rows(texts):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from davnet.data.duplicates import once_in_scenes
+from davnet.data.duplicates import deduplicate_scenes
 from davnet.data.formatted import converted
 from davnet.errors import InputError
 from davnet.structures.scan_format import ScanFormat
@@ -59,7 +59,9 @@ class Layout(ABC):
             return DatasetSplits(found)
         for scenes in found:
             _check_scenes(scenes, f"{root}: {type(self).__name__}.read")
-        return DatasetSplits([once_in_scenes([converted(each, scan_format) for each in scenes]) for scenes in found])
+        return DatasetSplits(
+            [deduplicate_scenes([converted(each, scan_format) for each in scenes]) for scenes in found]
+        )
 
     def notes(self, root: Path) -> list[str]:
         """What `davnet.check` should say about the folder besides."""

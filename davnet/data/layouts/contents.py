@@ -25,16 +25,19 @@ class Entry:
 
 
 class Contents:
+    """The scans and label files of a plain data set, and its ``splits``."""
+
     def __init__(self, root: Path) -> None:
         parts = find_parts(root)
         self.splits = splits_of(parts)
         self._entries = {part: _entries(part, prefix) for part, prefix in _prefixes(parts).items()}
 
     def everything(self) -> list[Entry]:
+        """The entries of all parts that are used, labelled or not."""
         return [entry for part, entries in self._entries.items() if part.used for entry in entries]
 
     def of_split(self, split: str | None, strict: bool = True) -> list[Entry]:
-        """With None, all that have labels. ``strict`` refuses a list with a row that names no file, or several."""
+        """The split's entries, or all labelled ones. ``strict`` refuses a listed id that fits no file, or several."""
         if split is None:
             return sorted((entry for entry in self.everything() if entry.labels), key=lambda entry: entry.id)
         paths = dict.fromkeys(part.lists[split] for part in self._entries if part.used and split in part.lists)

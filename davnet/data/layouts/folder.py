@@ -41,7 +41,7 @@ class FolderLayout(Layout):
         return self.read_splits(root, [split], STANDARD).scenes[0]
 
     def read_splits(self, root: Path, splits: Sequence[str | None], scan_format: ScanFormat) -> DatasetSplits:
-        """None stands for every labelled scan. Scans may be missing until read: scoring needs labels alone."""
+        """Each split's scenes, or all labelled ones for None. A missing scan is only an error when it is read."""
         contents, faults = Contents(root), list[str]()
         found = DatasetSplits(unlisted=contents.outside({"train", "val", "test", *filter(None, splits)}))
         has_scans = any(entry.scan for entry in contents.everything())

@@ -36,7 +36,7 @@ def read_ids(path: Path) -> dict[str, int]:
 
 
 def listed_ids(path: Path, known: Collection[str]) -> list[str]:
-    """Those of ``known`` that the list names. It must name no other."""
+    """The ids of ``known`` that the list names. Raises `InputError` if it names any other."""
     ids = []
     for listed, row, found in look_up(path, {each: each for each in known}):
         if found is None:
@@ -60,11 +60,12 @@ def look_up[Item](path: Path, known: Mapping[str, Item]) -> Iterator[tuple[str, 
 
 
 def unknown_id(path: Path, row: int, listed: str) -> InputError:
+    """The error for a row of the list ``path`` that names no file."""
     return InputError(f"{path}, row {row}: there is no scan or label file named {readable(listed)!r}")
 
 
 def split_lists(root: Path) -> dict[str, Path]:
-    """By split. They may lie beside ``training/`` or in it, whichever of the two folders ``root`` is."""
+    """The lists of ids, by split. They may lie beside ``training/`` or in it, whichever folder ``root`` is."""
     if lists := own_lists(root):
         return lists
     if (training := child(root, "training")).is_dir():
@@ -75,6 +76,7 @@ def split_lists(root: Path) -> dict[str, Path]:
 
 
 def own_lists(folder: Path) -> dict[str, Path]:
+    """The lists in the folder's own ``ImageSets/``, by split."""
     folder = child(folder, LISTS_FOLDER)
     lists = files_by_id(folder, _LIST_SUFFIXES) or files_by_id(folder / "Main", _LIST_SUFFIXES)  # As in VOC.
     return {SPLIT_NAMES.get(name.lower(), name.lower()): path for name, path in lists.items()}
@@ -90,7 +92,7 @@ def readable(name: str) -> str:
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:
-    """The first few, for a message. Semicolons separate those that hold a comma, as a file with its row does."""
+    """The first few ``names``, for a message. Semicolons separate them if any holds a comma."""
     separator = "; " if any(", " in name for name in names[:most]) else ", "
     more = f" and {len(names) - most} more" * (len(names) > most)
     return separator.join(map(readable, names[:most])) + more

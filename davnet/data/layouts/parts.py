@@ -19,21 +19,23 @@ _DEEPEST, _DEEPEST_IN_A_SET = 3, 8
 
 @dataclass(frozen=True, eq=False)
 class Part:
+    """One folder of scans with its folder of labels."""
+
     scans: Path
     """It may not exist: scoring saved results needs labels alone."""
     labels: Path
     place: tuple[str, ...] = ()
     """The folders that tell it from other parts, such as ``("train", "monday")``."""
     lists: Mapping[str, Path] = field(default_factory=dict)
-    """Those that apply to it, by split."""
+    """The lists of ids that apply to it, by split."""
     split: str | None = None
-    """That of its scans that no list names."""
+    """The split of those of its scans that no list names."""
     used: bool = True
     """False if it lies inside another part, as a backup does."""
 
 
 def find_parts(root: Path) -> list[Part]:
-    """Empty if ``root`` is no plain data set."""
+    """The parts under ``root``. Empty if it is no plain data set."""
     if not any(_walk(root, (), _DEEPEST)):
         return []
     parts = list(_walk(root, (), _DEEPEST_IN_A_SET))
@@ -55,6 +57,7 @@ def find_parts(root: Path) -> list[Part]:
 
 
 def splits_of(parts: Sequence[Part]) -> list[str]:
+    """The splits that the used parts' lists and folder names give, each once."""
     return list(dict.fromkeys(split for part in parts if part.used for split in (*part.lists, part.split) if split))
 
 
@@ -68,7 +71,7 @@ def is_among_inputs(path: Path, root: Path) -> bool:
 
 
 def input_folders(root: Path, depth: int = _DEEPEST) -> Iterator[Path]:
-    """Those that hold the scans, labels and lists of a plain data set, or of one in KITTI's layout."""
+    """The folders that hold the scans, labels and lists of a plain data set, or of one in KITTI's layout."""
     for path in _subfolders(root):
         if path.name.lower() in (*INPUT_FOLDERS, *_KITTI_FOLDERS):
             yield path

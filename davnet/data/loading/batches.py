@@ -21,6 +21,8 @@ _ORDER, _POINTS, _TRANSFORMS = range(3)  # Separate random streams.
 
 @dataclass(frozen=True)
 class Batch:
+    """The B examples of one training step."""
+
     points: Tensor
     """(B, N, 3 + C)"""
     targets: Targets
@@ -33,6 +35,7 @@ class Batch:
         return {name: each for name, each in fields.items() if each is not None}
 
     def to(self, device: torch.device) -> "Batch":
+        """A copy on ``device``. It does not wait for the transfer."""
         return self._each(lambda tensor: tensor.to(device, non_blocking=True))
 
     def pin_memory(self) -> "Batch":
@@ -78,6 +81,7 @@ class Batches:
         self._load = ExampleLoader(scenes, task, preprocessing, augmentation)
 
     def scenes_at(self, step: int) -> list[int]:
+        """The indices of the scenes in that step's whole batch, over all ranks."""
         visits = [divmod(step * self.batch_size + i, len(self.scenes)) for i in range(self.batch_size)]
         orders = {
             epoch: np.random.default_rng([self.seed, _ORDER, epoch]).permutation(len(self.scenes))

@@ -39,6 +39,8 @@ def process_count() -> int:
 
 
 class ForkedWorkers[Item]:
+    """``count`` processes that call ``make(index)``, for as long as the ``with`` block lasts."""
+
     def __init__(self, make: Callable[[int], Item], count: int) -> None:
         self._make = make
         self._count = count

@@ -30,6 +30,7 @@ def load_table(path: Path, columns: int) -> NDArray[np.float64]:
 
 
 def read_npy(path: Path, _: ScanFormat) -> NDArray[Any]:
+    """The file's array, plain or structured. Nothing is unpickled."""
     with path.open("rb") as file:
         return _read_array(file, path.stat().st_size)
 
@@ -58,18 +59,15 @@ def _named_columns(table: NDArray[Any], scan_format: ScanFormat) -> dict[str, ND
     if table.dtype.names:
         return {name: table[name] for name in table.dtype.names}
     width = table.shape[-1]
-    names = scan_format.column_names() or [
-        "x",
-        "y",
-        "z",
-        *{4: ["intensity"], 6: ["red", "green", "blue"]}.get(width, []),
-    ]
+    usual = {4: ["intensity"], 6: ["red", "green", "blue"]}.get(width, [])
+    names = scan_format.column_names() or ["x", "y", "z", *usual]
     if table.ndim < 2 or len(names) > width or (scan_format.column_names() and len(names) != width):
         raise ValueError(f"expected rows of {', '.join(names)}, got shape {table.shape}")
     return dict(zip(names, np.moveaxis(table, -1, 0), strict=False))
 
 
 def read_mat(path: Path, _: ScanFormat) -> NDArray[Any]:
+    """The array of points in a MATLAB file."""
     matlab = import_extra("scipy.io", "sunrgbd", f"{path}: reading MATLAB files")
     shapes = {name: shape for name, shape, _ in matlab.whosmat(path)}
     name = _points_name(list(shapes))
@@ -79,6 +77,7 @@ def read_mat(path: Path, _: ScanFormat) -> NDArray[Any]:
 
 
 def read_bin(path: Path, scan_format: ScanFormat) -> NDArray[Any]:
+    """(N, C): rows of bare floats. Their columns come from ``scan_format``, or from KITTI's layout."""
     columns, size = scan_format.column_count(), path.stat().st_size
     if columns is None and path.absolute().parent.name.lower().startswith("velodyne"):
         check_claim(size // 16)

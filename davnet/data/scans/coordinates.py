@@ -16,7 +16,7 @@ _FINE_METRES = 0.004
 
 
 def check_coordinates(cloud: PointCloud, metres: float) -> None:
-    """``cloud`` is as it was stored, in a unit that is ``metres`` long."""
+    """Raises `InputError` for such coordinates. ``cloud`` is as stored, in a unit that is ``metres`` long."""
     if len(cloud) < _FEWEST_POINTS:
         return
     some = cloud.xyz[:: 1 + len(cloud) // _SAMPLED]

@@ -35,7 +35,7 @@ _VERTICAL_NODES = {"VERT_CS", "VERTCS", "VERTCRS", "VERTICALCRS"}
 
 
 def geo_key_units(keys: Mapping[int, int]) -> Units:
-    """A key that gives a unit wins over the unit of the system that another key names."""
+    """The units in GeoTIFF keys. One that a key states overrules that of the system which another names."""
     horizontal = _coded_unit(keys.get(_LINEAR_UNIT_KEY, 0)) or _system_unit(keys.get(_PROJECTED_KEY, 0))
     vertical = _coded_unit(keys.get(_VERTICAL_UNIT_KEY, 0))
     if vertical is None and (system := keys.get(_VERTICAL_KEY, 0)) not in _DATUM_CODES:
@@ -55,7 +55,7 @@ def _system_unit(code: int) -> str | None:
 
 @functools.cache
 def _systems_not_in_metres() -> dict[int, str]:
-    """From a table of 4 KB, since pyproj takes 34 MB."""
+    """Units by EPSG code, from a table of 4 KB, since pyproj takes 34 MB."""
     table = (resources.files("davnet.data.scans") / "epsg_units.txt").read_text(encoding="utf-8")
     rows = [line.split(":") for line in table.splitlines() if not line.startswith("#")]
     runs = [(unit, run.split("-")) for unit, codes in rows for run in codes.split()]
@@ -73,7 +73,7 @@ class _Node:
 
 
 def wkt_units(text: str) -> Units:
-    """Of either version of WKT, and of ESRI's dialect."""
+    """The units in WKT of either version, or in ESRI's dialect."""
     nodes = list(_nodes(text))
     plane = next((node for node in nodes if node.keyword in _HORIZONTAL_NODES | _GEODETIC_NODES), _Node(""))
     height = next((node for node in nodes if node.keyword in _VERTICAL_NODES), _Node(""))

@@ -21,7 +21,7 @@ HOW_TO_PROJECT = "project it first, as with 'pdal translate IN OUT reprojection'
 
 
 def header_units(path: Path) -> Units:
-    """A file that cannot be read gives none: its labels can still be scored, and reading its points says why not."""
+    """The units in a scan's header. An unreadable file gives none, so that its labels can still be scored."""
     if (reader := _UNIT_READERS.get(path.suffix.lower())) is None:
         return Units()
     try:
@@ -32,7 +32,7 @@ def header_units(path: Path) -> Units:
 
 
 def with_header_unit(path: Path, usual: ScanFormat) -> ScanFormat:
-    """Heights are in the unit of x and y, unless the header gives them their own."""
+    """``usual``, with any unit that the header gives. Heights share that of x and y unless they have their own."""
     horizontal, vertical = units = header_units(path)
     if horizontal in _NOT_PROJECTED:
         raise InputError(

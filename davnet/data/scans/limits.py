@@ -5,6 +5,7 @@ MOST_BYTES = 16 * 2**30
 
 
 def check_bytes(size: int) -> None:
+    """Raises ValueError if ``size`` bytes are too many for one scan."""
     if size > MOST_BYTES:
         raise ValueError(
             f"it takes {size / 2**30:,.0f} GiB, and the limit is {MOST_BYTES >> 30} GiB; cut it into parts"
@@ -12,7 +13,7 @@ def check_bytes(size: int) -> None:
 
 
 def check_claim(points: int, room: float = MOST_POINTS) -> None:
-    """``room`` is the most points that the file's bytes could hold."""
+    """Raises ValueError if a header claims too many ``points``. The file's bytes could hold ``room``."""
     if points > MOST_POINTS:
         raise ValueError(f"it claims {points:,} points, and the limit is {MOST_POINTS:,}")
     if not 0 <= points <= room:

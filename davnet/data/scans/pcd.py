@@ -23,6 +23,7 @@ _BEST_COMPRESSION = 90
 
 
 def read_pcd(path: Path, _: ScanFormat) -> Table:
+    """The fields of a PCD file by name, with packed colour as red, green and blue from 0 to 1."""
     data = path.read_bytes()
     if not (last := _LAST_HEADER_ROW.search(data)):
         raise ValueError("its header has no DATA row")

@@ -22,6 +22,7 @@ _LONGEST_HEADER = 10_000
 
 
 def read_ply(path: Path, _: ScanFormat) -> Table:
+    """The vertices' properties by name."""
     with path.open("rb") as file:
         header = _header(file)
         encoding = next((words[1] for words in header if len(words) > 1 and words[0] == "format"), "")

@@ -25,7 +25,7 @@ def float_type(path: Path, width: int, axes: Sequence[int] = (0, 1, 2)) -> np.dt
 
 
 def likely_width(path: Path, dtype: np.dtype[Any], usual: int) -> int:
-    """A wrong width mixes x, y, z and the rest in every column, so the right one gives the tightest columns."""
+    """The number of columns that makes each vary least: a wrong one mixes x, y, z and the rest in all."""
     values = np.fromfile(path, dtype, 4 * _FEWEST_VALUES)
     if len(values) < _FEWEST_VALUES:
         return usual
@@ -41,6 +41,7 @@ def likely_width(path: Path, dtype: np.dtype[Any], usual: int) -> int:
 
 
 def read_raw(path: Path, dtype: np.dtype[Any], width: int) -> NDArray[Any]:
+    """(N, width): the whole file as rows of ``dtype``."""
     if path.stat().st_size % (dtype.itemsize * width):
         raise ValueError(f"it ends in the middle of a point of {width} {dtype.name} columns")
     return np.fromfile(path, dtype).reshape(-1, width)

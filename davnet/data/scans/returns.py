@@ -18,7 +18,7 @@ _PLACES = np.sort(np.arange(_SAMPLED) * (math.sqrt(5) - 1) / 2 % 1)
 
 
 def without_missing_returns(cloud: PointCloud) -> PointCloud:
-    """``cloud`` itself if it has none."""
+    """``cloud`` without such beams, which its ``dropped`` then counts. It is returned itself if it has none."""
     while _may_have_some(cloud.xyz) and (missing := _piled_up(cloud.xyz)).any():
         cloud = replace(cloud.subset(~missing), dropped=cloud.dropped + int(missing.sum()))
     return cloud

@@ -70,6 +70,7 @@ class _Shape:
 
 
 def read_text(path: Path, scan_format: ScanFormat) -> Table:
+    """The columns by name, if a header or ``scan_format`` names them, and else as an array (N, C)."""
     with open_text(path, errors="replace") as file:  # Only a title can hold anything but ASCII.
         lines = ((number, line.strip(" \r\n")) for number, line in enumerate(file, start=1) if line.strip(BLANK))
         first = list(itertools.islice(lines, _FIRST_ROWS))
@@ -103,7 +104,7 @@ def read_text(path: Path, scan_format: ScanFormat) -> Table:
 
 
 def _starts_with_point_numbers(rows: Floats) -> bool:
-    """They are whole, and may have gaps, be out of order, or start again."""
+    """Whether the first column numbers the points. Such numbers may have gaps, be out of order, or start again."""
     numbers = rows[:, 0]
     if rows.shape[1] < 4 or len(rows) < 4 or (numbers != numbers.round()).any():
         return False
@@ -113,7 +114,7 @@ def _starts_with_point_numbers(rows: Floats) -> bool:
 
 
 def text_units(path: Path) -> Units:
-    """What the names of its columns say, as in ``x [mm]`` or ``elevation_ft``."""
+    """The units that the names of its columns give, as in ``x [mm]`` or ``elevation_ft``."""
     with open_text(path, errors="replace") as file:
         titles = list(itertools.takewhile(lambda line: not _Shape.of(line), itertools.islice(file, _FIRST_ROWS)))
     units = {column_meaning(name): unit for title in titles for name, unit in _COLUMN_UNIT.findall(title.lower())}

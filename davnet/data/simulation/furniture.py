@@ -16,6 +16,8 @@ type Span = tuple[float, float]
 
 @dataclass(frozen=True)
 class Part:
+    """A block of a piece of furniture: its span along each axis, in metres in the piece's own frame."""
+
     x: Span
     y: Span
     z: Span
@@ -49,6 +51,7 @@ def _pedestal(foot: float, height: float) -> list[Part]:
 
 
 def chair(rng: Generator) -> list[Part]:
+    """The parts of a chair of random shape."""
     depth, width, seat, height = rng.uniform((0.44, 0.42, 0.42, 0.75), (0.62, 0.62, 0.5, 1.05))
     parts = [
         Part(_across(depth), _across(width), (seat - rng.uniform(0.04, 0.1), seat)),
@@ -61,6 +64,7 @@ def chair(rng: Generator) -> list[Part]:
 
 
 def table(rng: Generator) -> list[Part]:
+    """The parts of a table of random shape."""
     depth, width, height = rng.uniform((0.6, 0.9, 0.55), (1.0, 1.9, 0.8))
     top = height - rng.uniform(0.03, 0.08), height
     style = rng.random()
@@ -72,6 +76,7 @@ def table(rng: Generator) -> list[Part]:
 
 
 def sofa(rng: Generator) -> list[Part]:
+    """The parts of a sofa of random shape."""
     depth, width, seat, height = rng.uniform((0.8, 1.3, 0.38, 0.7), (1.0, 2.3, 0.48, 0.98))
     parts = [
         Part(_across(depth), _across(width), (0, seat)),
@@ -84,6 +89,7 @@ def sofa(rng: Generator) -> list[Part]:
 
 
 def bed(rng: Generator) -> list[Part]:
+    """The parts of a bed of random shape."""
     length, width, mattress, headboard = rng.uniform((1.9, 0.95, 0.4, 0.75), (2.2, 1.8, 0.62, 1.25))
     head, foot = _ends(length, 0.07)
     pillow = head[1] + 0.05, head[1] + 0.45
@@ -98,6 +104,7 @@ def bed(rng: Generator) -> list[Part]:
 
 
 def bookshelf(rng: Generator) -> list[Part]:
+    """The parts of a bookshelf of random shape."""
     depth, width, height = rng.uniform((0.3, 0.7, 1.3), (0.45, 1.4, 2.0))
     parts = [Part(_ends(depth, 0.02)[0], _across(width), (0, height))]
     parts += [Part(_across(depth), y, (0, height)) for y in _ends(width, 0.03)]
@@ -110,6 +117,7 @@ def bookshelf(rng: Generator) -> list[Part]:
 
 
 def cabinet(rng: Generator) -> list[Part]:
+    """The parts of a cabinet of random shape."""
     depth, width, height = rng.uniform((0.4, 0.5, 0.6), (0.6, 1.3, 1.25))
     clearance = rng.choice([0, 0.12])
     return [

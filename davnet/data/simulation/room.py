@@ -22,6 +22,8 @@ _FREE_STANDING = {"chair", "table", None}
 
 @dataclass(frozen=True, eq=False)
 class Piece:
+    """A piece of furniture or clutter, placed in a room."""
+
     name: str | None
     """None for clutter."""
     parts: list[Part]

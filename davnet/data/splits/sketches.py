@@ -29,6 +29,8 @@ _AXIS_FACTORS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E37
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
+    """A small summary of one scan, by which copies and near-duplicates are found without its points."""
+
     digest: str
     """Of the coordinates as float32, in any order, so a copy in another binary format has it too. Empty for none."""
     features: frozenset[str]

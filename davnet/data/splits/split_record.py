@@ -12,7 +12,7 @@ from davnet.structures.scene import Scene
 type Side = Literal["train", "val", "unused"]
 
 
-class _Mark(NamedTuple):
+class _Digests(NamedTuple):
     """Digests of a scene's id, boxes and points. Files of format 1 lack the last."""
 
     name: str
@@ -26,7 +26,7 @@ class SplitRecord(Config):
     train: tuple[str, ...] = ()
     val: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
-    """Frames that lie between train's and val's."""
+    """Scenes that were left out of training for nearly repeating val's."""
     also_trained: tuple[str, ...] = ()
     """What else the weights have learned from, as in the runs that this one started from."""
     set_aside: bool = True
@@ -40,7 +40,7 @@ class SplitRecord(Config):
         unused: Sequence[Scene] = (),
         digests: Callable[[Scene], str] = lambda _: "",
     ) -> Self:
-        """``digests`` gives that of a scene's points."""
+        """The record of these splits. ``digests`` gives the digest of a scene's points."""
 
         def marks(scenes: Sequence[Scene]) -> tuple[str, ...]:
             return tuple("-".join(filter(None, _mark(scene, digests(scene)))) for scene in scenes)
@@ -48,12 +48,12 @@ class SplitRecord(Config):
         return cls(train=marks(train), val=marks(val), unused=marks(unused))
 
     def after(self, earlier: "SplitRecord | None") -> Self:
-        """With what the model that this one starts from was trained on."""
+        """This record, plus the scenes that the initial model, with the record ``earlier``, was trained on."""
         trained = {*earlier.also_trained, *earlier.train} if earlier else set()
         return self.replace(also_trained=sorted(trained - set(self.train)))
 
     def repeated(self, scenes: Sequence[Scene]) -> list[Side] | None:
-        """Each scene's side, if training divided exactly these scenes, as it did if a run resumes."""
+        """Each scene's split, if training divided exactly these scenes, as it did if a run resumes."""
         sides = {mark[:2]: side for mark, side in self._entries(also_trained=False)}
         marks = [_mark(scene)[:2] for scene in scenes]
         return [sides[mark] for mark in marks] if self.set_aside and sides.keys() == set(marks) else None
@@ -87,27 +87,29 @@ class SplitRecord(Config):
         return [side or by_name.get(mark.name) for side, mark in zip(found, marks, strict=True)]
 
     def divide(self, scenes: Sequence[Scene]) -> tuple[list[Scene], list[Scene]]:
-        """Those of ``scenes`` that went to train and to val. None, of another set."""
+        """The ``scenes`` that went to train, and those that went to val. Both are empty for another data set."""
         sides = self.sides(scenes)
         return on_side(scenes, sides, "train"), on_side(scenes, sides, "val")
 
-    def _entries(self, also_trained: bool = True) -> list[tuple[_Mark, Side]]:
+    def _entries(self, also_trained: bool = True) -> list[tuple[_Digests, Side]]:
         """Train comes last, so that it wins wherever a scene is listed twice."""
         trained = self.train + self.also_trained * also_trained
         marks: dict[Side, tuple[str, ...]] = {"val": self.val, "unused": self.unused, "train": trained}
-        return [(_Mark(*mark.split("-")), side) for side in marks for mark in marks[side]]
+        return [(_Digests(*mark.split("-")), side) for side in marks for mark in marks[side]]
 
 
 def on_side(scenes: Sequence[Scene], sides: Sequence[Side | None], wanted: Side | None) -> list[Scene]:
+    """The scenes whose entry in ``sides`` is the ``wanted`` split."""
     return [scene for scene, side in zip(scenes, sides, strict=True) if side == wanted]
 
 
 def id_digest(scene: Scene) -> str:
+    """Twelve hexadecimal digits that stand for the scene's id."""
     return hashlib.sha256(scene.id.encode(errors="surrogateescape")).hexdigest()[:12]
 
 
-def _mark(scene: Scene, points: str = "") -> _Mark:
-    return _Mark(id_digest(scene), hashlib.sha256(scene.boxes.round(3).tobytes()).hexdigest()[:6], points)
+def _mark(scene: Scene, points: str = "") -> _Digests:
+    return _Digests(id_digest(scene), hashlib.sha256(scene.boxes.round(3).tobytes()).hexdigest()[:6], points)
 
 
 def _digests_of_unknown(scenes: Sequence[Scene], sides: Sequence[Side | None]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from davnet.data.splits.likeness import Likeness
+from davnet.data.splits.similarity import Similarity
 from davnet.data.splits.sketches import Sketch, sketch_all
 from davnet.data.splits.split_record import Side, SplitRecord, id_digest, on_side
 from davnet.structures.names import class_key
@@ -24,7 +24,7 @@ def split_scenes(scenes: Sequence[Scene], earlier: SplitRecord | None = None) ->
 
 
 def choose_sides(scenes: Sequence[Scene], sketches: Sequence[Sketch], earlier: SplitRecord | None) -> list[Side]:
-    """Each scene's side. Nothing is drawn at random, so every run on a set gets the same.
+    """Each scene's split. Nothing is drawn at random, so every run on a set gets the same.
 
     Val keeps the scenes that it had ``earlier``, and takes at most half of a class. It holds no copy or near-duplicate
     of a scene that is trained on, now or earlier.
@@ -32,37 +32,37 @@ def choose_sides(scenes: Sequence[Scene], sketches: Sequence[Sketch], earlier: S
     if earlier and (same := earlier.repeated(scenes)):
         return same
     before = earlier.sides(scenes, [each.digest for each in sketches]) if earlier else [None] * len(scenes)
-    val, unused = _Chooser(scenes, Likeness(scenes, sketches), before).choose()
+    val, unused = _ValChooser(scenes, Similarity(scenes, sketches), before).choose()
     return ["val" if row in val else "unused" if row in unused else "train" for row in range(len(scenes))]
 
 
-class _Chooser:
-    """It knows scenes by their index. ``before`` is the side that each had in an earlier run."""
+class _ValChooser:
+    """Chooses val among scenes, given by index. ``before`` is the split that each had in an earlier run."""
 
-    def __init__(self, scenes: Sequence[Scene], likeness: Likeness, before: Sequence[Side | None]) -> None:
-        self.likeness = likeness
+    def __init__(self, scenes: Sequence[Scene], similarity: Similarity, before: Sequence[Side | None]) -> None:
+        self.similarity = similarity
         self.count = len(scenes)
         self.wanted = int(VAL_SHARE * len(scenes))
         self.classes = [Counter(class_key(name) for name in scene.names) for scene in scenes]
         self.sizes = [{size.tobytes() for size in scene.boxes[:, 3:6].round(4)} for scene in scenes]
-        self.lots = [id_digest(scene) for scene in scenes]
-        self.seen = likeness.duplicates_of([row for row, side in enumerate(before) if side == "train"])
+        self.hashes = [id_digest(scene) for scene in scenes]
+        self.seen = similarity.duplicates_of([row for row, side in enumerate(before) if side == "train"])
         self.aside = {row for row, side in enumerate(before) if side == "val"} - self.seen
 
     def choose(self) -> tuple[set[int], set[int]]:
         """Val, and the other scenes that are too like it to be trained on."""
         longest = min(self.wanted, _LONGEST_STRETCH)
-        groups = self._by_lot(self.likeness.groups(longest))
+        groups = self._in_hash_order(self.similarity.groups(longest))
         first = self._fill(groups, self.wanted)
         # Where a stretch of a recording shows the same objects as the rest of it, a whole recording is better.
         if self._shared(first[0]) > 0.5:
-            val, unused = self._fill(self._by_lot(self._recordings()), self.count // 3)
+            val, unused = self._fill(self._in_hash_order(self._recordings()), self.count // 3)
             if len(val) > self.wanted / 3 and len(val | unused) <= self.count / 2 and self._shared(val) < 0.5:
                 return val, unused
         if len(first[0]) > self.wanted / 2:
             return first
         # The set is a few long chains of near-duplicates. Val takes a whole one, or else a stretch at the end of one.
-        stretch = [[row] for row in self.likeness.from_one_end()]
+        stretch = [[row] for row in self.similarity.from_one_end()]
         others = self._fill(sorted(groups, key=len), self.count // 2), self._fill(stretch, self.wanted)
         usable = [
             (val, unused)
@@ -71,11 +71,11 @@ class _Chooser:
         ]
         return min(usable, key=lambda each: len(each[0]) + len(each[1]), default=first)
 
-    def _by_lot(self, groups: Iterable[list[int]]) -> list[list[int]]:
-        return sorted(groups, key=lambda rows: min(self.lots[row] for row in rows))
+    def _in_hash_order(self, groups: Iterable[list[int]]) -> list[list[int]]:
+        return sorted(groups, key=lambda rows: min(self.hashes[row] for row in rows))
 
     def _recordings(self) -> Iterator[list[int]]:
-        """Scenes that tracked objects join. Such an object has the very same size in each frame."""
+        """Groups of scenes that share tracked objects. Such an object has the very same size in each frame."""
         rows_with = defaultdict[bytes, list[int]](list)
         for row, sizes in enumerate(self.sizes):
             for size in sizes:
@@ -100,14 +100,14 @@ class _Chooser:
         spare = Counter({name: count // 2 for name, count in self._boxes(range(self.count)).items()})
         unseen = [rows for rows in groups if self.seen.isdisjoint(rows)]
         # What was in val stays there, even where a chain leads from it to scenes that were trained on.
-        kept = [[row] for row in sorted(self.aside, key=self.lots.__getitem__)]
+        kept = [[row] for row in sorted(self.aside, key=self.hashes.__getitem__)]
         for rows in [*kept, *sorted(unseen, key=self.aside.isdisjoint)]:
             new = set(rows) - val
             boxes = self._boxes(new)
             if len(val) < self.wanted and len(val) + len(new) <= most and boxes <= spare:
                 val |= new
                 spare -= boxes
-        return val, self.likeness.duplicates_of(sorted(val)) - val
+        return val, self.similarity.duplicates_of(sorted(val)) - val
 
     def _boxes(self, rows: Iterable[int]) -> Counter[str]:
         return Counter(name for row in rows for name in self.classes[row].elements())

@@ -18,7 +18,7 @@ _LAYER = 0.05
 """The thickness of a scanned surface."""
 _STRAY_GAP = 6
 _LEAST_SHARE = 0.05
-"""Of a scan's points. Fewer do not make a storey."""
+"""The smallest share of a scan's points that makes a storey."""
 _MOST_UNDERNEATH = 0.2
 """The share of a storey's points that may be reflections."""
 _SPARSE = 2.0
@@ -81,7 +81,7 @@ def _storey_starts(some: Floats) -> list[float]:
             and following - level < _THICKEST_SLAB
             and 2 * _density(z, following, -1, 3) > _density(z, level, -1, 3)
         )
-        if is_ceiling or len(below) < fewest or not (_has_objects(below[:, 2]) and _is_inhabited(above)):
+        if is_ceiling or len(below) < fewest or not (_has_objects(below[:, 2]) and _has_contents(above)):
             continue
         over_gap = level - z[first - 1] > 10 * _LAYER and len(below) > _MOST_UNDERNEATH * len(z)
         is_high = level - below[len(below) // 10, 2] > _LOWEST_STOREY
@@ -91,7 +91,7 @@ def _storey_starts(some: Floats) -> list[float]:
     return starts
 
 
-def _is_inhabited(storey: Floats) -> bool:
+def _has_contents(storey: Floats) -> bool:
     """Whether it has objects over a floor, or else upright surfaces. A roof, or a ceiling with lamps, has neither."""
     z = storey[:, 2]
     if not _has_objects(z):

@@ -23,6 +23,8 @@ _SHAPES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
 
 @dataclass(frozen=True, eq=False)
 class Camera:
+    """One frame's calibration, which converts boxes between the lidar's frame and the camera's."""
+
     from_lidar: Floats
     """(3, 4): to the rectified frame, which has x right, y down and z forward."""
     projection: Floats
@@ -93,7 +95,7 @@ class Camera:
 
 
 LEVEL_CAMERA = Camera(np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0]]), np.eye(3, 4))
-"""Only renames the axes. Overlaps need no more than that."""
+"""A camera that only renames the axes, which is enough for computing IoU."""
 
 
 def _image_size(path: Path | None) -> tuple[int, int]:

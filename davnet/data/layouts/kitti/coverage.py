@@ -12,11 +12,11 @@ from davnet.files import child
 
 _SAMPLED_FRAMES = 50
 _MOST_UNSEEN = 0.03
-"""The share of boxes that may lie wholly outside the image, as slips."""
+"""The share of boxes that may lie wholly outside the image, as labelling errors."""
 
 
 def camera_of(scan: Path) -> Camera | None:
-    """That of a file in ``velodyne/``, if its calibration is there."""
+    """The camera of a file in ``velodyne/``, if its calibration is there."""
     part = scan.absolute().parents[1]
     if not (calibration := child(part, "calib") / f"{scan.stem}.txt").exists():
         return None
@@ -31,7 +31,7 @@ def _remembered(part: Path, _labels_changed: int) -> bool:
 
 
 def is_labelled_all_round(part: Path) -> bool:
-    """``part`` holds ``velodyne/`` and ``calib/``. ``testing/`` has no labels, and goes by ``training/``."""
+    """Whether the folder ``part`` has labels outside the camera's view. ``testing/`` goes by ``training/``."""
     if part.name.lower() == "testing" and not child(part, "label_2").is_dir():
         part = child(part.parent, "training")
     if not part.is_dir():

@@ -32,10 +32,12 @@ class KittiObjects:
 
     @property
     def truncation(self) -> Floats:
+        """(K,): the share of each object that lies outside the image."""
         return self.table[:, 0]
 
     @property
     def occlusion(self) -> Floats:
+        """(K,): 0 for fully visible, 1 for partly and 2 for largely occluded, and 3 for unknown."""
         return self.table[:, 1]
 
     @property
@@ -55,6 +57,7 @@ class KittiObjects:
 
     @property
     def scores(self) -> Floats:
+        """(K,): zeros for labels."""
         return self.table[:, 14]
 
     @property
@@ -67,11 +70,12 @@ class KittiObjects:
         return np.isin(np.char.lower(self.names), [name.lower() for name in names])
 
     def subset(self, keep: NDArray[np.bool_]) -> Self:
+        """The objects that the mask ``keep`` (K,) selects."""
         return replace(self, names=self.names[keep], table=self.table[keep], rows=tuple(compress(self.rows, keep)))
 
     @classmethod
     def from_file(cls, path: Path, scored: bool = False) -> Self:
-        """An object that is labelled in the image alone becomes a ``DontCare`` region."""
+        """Read labels, or results if ``scored``. An object with no 3D box becomes a ``DontCare`` region."""
         names: list[str] = []
         table, rows, image_only = [], [], []
         for number, line in read_lines(path):
@@ -100,7 +104,7 @@ class KittiObjects:
         return cls(np.array(names, dtype=np.str_), np.array(table).reshape(-1, 15), tuple(rows))
 
     def write(self, path: Path) -> None:
-        """As a result file. A type is one word there, so spaces in a name become underscores."""
+        """Write a result file. A type is one word there, so spaces in a name become underscores."""
         with atomic_write(path) as file:
             for name, (truncation, occlusion, *rest, score) in zip(self.names, self.table.tolist(), strict=True):
                 numbers = " ".join(f"{value:.4f}" for value in rest)
@@ -110,13 +114,13 @@ class KittiObjects:
 
 
 def is_row(line: str) -> bool:
-    """Ours start with a number, and are far shorter."""
+    """Whether ``line`` is in KITTI's format. Our own rows start with a number, and are far shorter."""
     name, *fields = _SEPARATORS.split(line.strip(BLANK))
     return sum(as_number(field) is not None for field in fields) >= 14 and as_number(name) is None
 
 
 def is_result_file(path: Path) -> bool:
-    """Tells KITTI's rows from our detections, whatever the classes are called."""
+    """Whether the file has KITTI's rows rather than our detections, whatever the classes are called."""
     return all(len(_SEPARATORS.split(line)) >= 15 for _, line in read_lines(path)[-1:])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from davnet.data.duplicates import once_in_file
+from davnet.data.duplicates import deduplicate_file
 from davnet.data.layouts.kitti.camera import LEVEL_CAMERA, Camera
 from davnet.data.layouts.kitti.objects import KittiObjects
 from davnet.data.layouts.kitti.sweeps import read_sweep
@@ -29,10 +29,11 @@ class KittiScene(FileScene):
         # Saved results can be scored without calibration or scans. Reading the scan then names what is missing.
         camera = self.camera if files["calib"].exists() else LEVEL_CAMERA
         labels = LabelFile(files["label_2"], camera.lidar_boxes(real.camera_boxes), real.names.tolist(), real.rows)
-        super().__init__(self._visible_points, once_in_file(labels), id)
+        super().__init__(self._visible_points, deduplicate_file(labels), id)
 
     @cached_property
     def camera(self) -> Camera:
+        """The frame's calibration, read on first use."""
         return replace(Camera.from_file(self.files["calib"], self.files["image_2"]), all_round=self.all_round)
 
     def _visible_points(self) -> PointCloud:

@@ -17,14 +17,18 @@ POINTS_KEPT = 50_000
 
 @dataclass(frozen=True)
 class Job:
+    """The files that one scene is prepared into, and how to make them."""
+
     outputs: Sequence[Path]
     make: Callable[[], Sequence[NDArray[Any]]]
     """Gives an array for each of the outputs. Outputs that get the same array share one file on disk."""
 
     def is_done(self) -> bool:
+        """Whether all its outputs exist. Each is written whole or not at all."""
         return all(path.exists() for path in self.outputs)
 
     def run(self) -> None:
+        """Make the arrays, and write the outputs that are missing."""
         first_paths: dict[int, Path] = {}
         for path, array in zip(self.outputs, self.make(), strict=True):
             if (first := first_paths.setdefault(id(array), path)) != path:
@@ -37,4 +41,5 @@ class Job:
 
 
 def kept_rows(count: int) -> Integers:
+    """The indices of at most `POINTS_KEPT` of ``count`` points: random, but the same each time."""
     return np.random.default_rng(0).choice(count, min(count, POINTS_KEPT), replace=False)

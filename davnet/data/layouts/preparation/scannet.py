@@ -20,6 +20,7 @@ from davnet.structures.scene import Floats, Integers, PointCloud
 
 
 def holds(raw: Path) -> bool:
+    """Whether ``raw`` is ScanNet's release."""
     return any(_scans(raw).glob("scene[0-9]*"))
 
 

@@ -38,10 +38,12 @@ class _Frame:
 
 
 def holds(raw: Path) -> bool:
+    """Whether ``raw`` is SUN RGB-D's release."""
     return any((raw / name).exists() for name in ("SUNRGBD", "SUNRGBDtoolbox", _METADATA["v2"]))
 
 
 def jobs(raw: Path, out: Path) -> list[Job]:
+    """A job for each frame of the release ``raw``, which writes into ``out``."""
     versions = {version: raw / name for version, name in _METADATA.items() if (raw / name).exists()}
     if not versions:
         raise InputError(f"{raw / _METADATA['v1']}: no such file, nor {raw / _METADATA['v2']}; one holds the labels")

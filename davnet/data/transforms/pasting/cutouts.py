@@ -13,6 +13,8 @@ from davnet.structures.scene import Floats, LoadedScene, PointCloud
 
 @dataclass(frozen=True, eq=False)
 class CutOut:
+    """One labelled object: its class, its box (7,) and its points."""
+
     name: str
     box: Floats
     cloud: PointCloud
@@ -25,12 +27,15 @@ class CutOut:
     """(3,): the middle of its scan's floor."""
 
     def moved_to(self, centre: Floats) -> Self:
+        """The object with its box at ``centre`` (3,)."""
         return replace(self, box=np.hstack([centre, self.box[3:]]))
 
     def points(self) -> PointCloud:
+        """Its points in the frame of its box's scene."""
         return replace(self.cloud, xyz=self.cloud.xyz + self.box[:3])
 
     def thinned(self, most: int) -> Self:
+        """The object with at most ``most`` points, the same ones each time."""
         if len(self.cloud) <= most:
             return self
         return replace(self, cloud=self.cloud.subset(np.random.default_rng(0).permutation(len(self.cloud))[:most]))

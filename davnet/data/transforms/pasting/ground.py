@@ -34,7 +34,7 @@ class Ground:
 
     @classmethod
     def fit(cls, xyz: Floats, unit: float) -> Self | None:
-        """``unit`` is the height of a typical object, in metres. None if the scan shows no such plane."""
+        """The ground of ``xyz`` (N, 3), or None if it shows none. ``unit`` is a typical object's height in metres."""
         lows = _low_points(xyz[:: 1 + len(xyz) // _SURVEYED_POINTS], unit)
         if len(lows) < _FEWEST_PATCHES:
             return None

@@ -13,7 +13,7 @@ from davnet.data.splits.sketches import Sketch
 from davnet.structures.scene import Integers, Scene
 
 _DUPLICATE = 0.7, 0.85
-"""The least likeness of near-duplicates, in a varied set and in one whose scenes are all similar.
+"""The least similarity of near-duplicates, in a varied set and in one whose scenes are all similar.
 
 A real scan that is moved by a tenth of an object's side keeps 0.75 to 0.9. Unrelated ones have 0 to 0.5.
 """
@@ -24,7 +24,7 @@ _WINDOW = 7
 _ROWS_AT_ONCE = 256
 
 
-class Likeness:
+class Similarity:
     """Scenes are alike as far as both their scans and their objects fill the same places.
 
     The scans alone would not do, since a fixed sensor sees the same background in all of them. Scenes are known here
@@ -33,12 +33,12 @@ class Likeness:
 
     def __init__(self, scenes: Sequence[Scene], sketches: Sequence[Sketch]) -> None:
         self._scans, self._objects = np.stack([np.asarray(each.occupancy) for each in sketches], axis=1)
-        self._bare = ~self._objects.any(axis=1)
+        self._without_objects = ~self._objects.any(axis=1)
         self._content = np.unique([each.digest or f"#{i}" for i, each in enumerate(sketches)], return_inverse=True)[1]
         self.order = sorted(range(len(scenes)), key=lambda i: _natural(scenes[i].id))
         """By name, with frame9 before frame10."""
         sample = self._compare(self.order[:: 1 + len(scenes) // _ROWS_AT_ONCE])
-        usual = float(np.median([np.median(likeness) for _, likeness, _ in sample]))
+        usual = float(np.median([np.median(similarity) for _, similarity, _ in sample]))
         self._duplicate = float(np.interp(usual, (0.1, 0.4), _DUPLICATE))
         self._related = min(usual + _RELATED, self._duplicate)
         self._chains = np.arange(len(scenes))
@@ -46,10 +46,10 @@ class Likeness:
         self._compare_all()
 
     def duplicates_of(self, rows: Sequence[int]) -> set[int]:
-        """Those scenes, and their copies and near-duplicates."""
+        """The scenes ``rows``, and their copies and near-duplicates."""
         found = np.zeros(len(self.order), bool)
-        for _, likeness, _ in self._compare(rows):
-            found |= likeness >= self._duplicate
+        for _, similarity, _ in self._compare(rows):
+            found |= similarity >= self._duplicate
         return set(np.flatnonzero(found).tolist())
 
     def groups(self, largest: int) -> list[list[int]]:
@@ -87,17 +87,17 @@ class Likeness:
     def _compare_all(self) -> None:
         following = dict(itertools.pairwise(self.order))
         steps, stands_out = [], []
-        for row, likeness, resemblance in self._compare(self.order):
-            chains = self._chains[likeness >= self._duplicate]
+        for row, similarity, mean_similarity in self._compare(self.order):
+            chains = self._chains[similarity >= self._duplicate]
             if (chains != self._chains[row]).any():
                 self._chains[np.isin(self._chains, chains)] = self._chains[row]
-            likeness[row] = resemblance[row] = -1
-            for other in np.argpartition(likeness, -min(2, len(likeness)))[-2:].tolist():
-                if likeness[other] >= self._related:
-                    self._links.append((float(resemblance[other]), row, other))
+            similarity[row] = mean_similarity[row] = -1
+            for other in np.argpartition(similarity, -min(2, len(similarity)))[-2:].tolist():
+                if similarity[other] >= self._related:
+                    self._links.append((float(mean_similarity[other]), row, other))
             if (after := following.get(row)) is not None:
-                steps.append((float(resemblance[after]), row, after))
-                stands_out.append((resemblance >= resemblance[after]).sum() <= max(2, len(likeness) / 10))
+                steps.append((float(mean_similarity[after]), row, after))
+                stands_out.append((mean_similarity >= mean_similarity[after]).sum() <= max(2, len(similarity) / 10))
         # A moving sensor's frames overlap too little to be duplicates, but each is among the most like the one before.
         for i, step in enumerate(steps):
             start = max(0, min(i - _WINDOW // 2, len(steps) - _WINDOW))
@@ -105,11 +105,11 @@ class Likeness:
                 self._links.append(step)
 
     def _compare(self, rows: Sequence[int]) -> Iterator[tuple[int, NDArray[np.float32], NDArray[np.float32]]]:
-        """Each row, with the lesser and the mean of its scan's and its objects' likeness to every scene's."""
+        """Each row, with the lesser and the mean of its scan's and its objects' similarity to every scene's."""
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some: Integers = np.array(rows[start : start + _ROWS_AT_ONCE])
             scans, objects = self._scans[some] @ self._scans.T, self._objects[some] @ self._objects.T
-            np.copyto(objects, scans, where=self._bare[some, None] & self._bare)
+            np.copyto(objects, scans, where=self._without_objects[some, None] & self._without_objects)
             lesser = np.where(self._content[some, None] == self._content, 1, np.minimum(scans, objects))
             yield from zip(some.tolist(), lesser, (scans + objects) / 2, strict=True)
 
