@@ -33,6 +33,8 @@ def export(detector: "Detector", path: PathLike) -> None:
         raise InputError(f"{path}: an exported program is saved as .pt2, and in no other format")
     if not detector.backbone.static_shapes:
         raise InputError("model.backbone has shapes that change with each scan, so it cannot be exported")
+    if detector.preprocessing.features and not detector.config.scan_format.column_names():
+        raise InputError("a program finds named features by position, so train with --columns, as in x,y,z,speed")
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     with torch.no_grad():
         module = _Program(copy.deepcopy(detector).cpu().eval().requires_grad_(False))

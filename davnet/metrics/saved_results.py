@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from davnet.data import read_detections, write_detections
-from davnet.data.formatted import FormattedScan
 from davnet.data.labels import SUFFIXES
 from davnet.data.layouts.kitti import KittiObjects, KittiScene
 from davnet.data.layouts.kitti.objects import is_result_file, is_row
 from davnet.data.layouts.listing import files_by_id
+from davnet.data.scans import FormattedScan
 from davnet.errors import InputError
 from davnet.files import as_path, read_json, read_lines, write_json
 from davnet.metrics import Scores, indoor_scores, kitti_scores

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from davnet.data import read_labels, read_points
-from davnet.data.formatted import FormattedScan, converted_where_needed, laid_over
+from davnet.data.formatted import converted_where_needed, laid_over
 from davnet.data.layouts import folder
-from davnet.data.scans import format_of, states_unit
+from davnet.data.scans import FormattedScan, format_of, states_unit
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, atomic_write, printable, refuse_to_replace
 from davnet.inference.plausibility import check_reading

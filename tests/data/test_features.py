@@ -67,6 +67,14 @@ def test_features_are_read_by_name_and_only_if_asked_for(tmp_path, name):
         read_points(tmp_path / name, features=["rcs"])
 
 
+def test_features_are_read_from_a_data_frame():
+    class Frame:
+        columns = NAMES[::-1]
+        __getitem__ = COLUMNS.__getitem__
+
+    assert rows_of(read_points(Frame(), features=BOTH)) == pytest.approx(ROWS)
+
+
 def test_features_stay_with_their_points_when_some_are_dropped():
     rows = np.vstack([np.full(7, np.nan), np.zeros((9, 7)), ROWS])
     with pytest.warns(UserWarning, match="dropped"):
@@ -155,6 +163,8 @@ def test_a_model_stores_its_features_resumes_and_needs_them(rooms, tmp_path, mon
     assert len(seen) > 1
     assert np.abs(seen[:, None] - np.unique(table["speed"])).min(axis=1).max() < 1e-5
     davnet.show(table, detector)
+    with pytest.raises(InputError, match="train with --columns"):
+        davnet.export(detector, tmp_path / "model.pt2")
     with pytest.raises(InputError, match=r"the feature 'speed' .* does not name its columns"):
         detector.predict(cloud.xyz)
     with pytest.raises(InputError, match=r"scene bare: .* the feature 'speed' is needed"):

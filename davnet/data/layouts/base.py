@@ -71,7 +71,7 @@ class Layout(ABC):
 def find_layout(root: Path) -> Layout | None:
     """The layout of ``root``, among the classes that are imported. Raises `InputError` if two have an equal claim."""
     # A class that is defined again, as in a notebook, replaces its namesake.
-    kinds = {(kind.__module__, kind.__qualname__): kind for kind in _subclasses(Layout)}.values()
+    kinds = {(kind.__module__, kind.__qualname__): kind for kind in _with_descendants(Layout.__subclasses__())}.values()
     usable = [kind for kind in kinds if not inspect.isabstract(kind)]
     for priority in sorted({kind.priority for kind in usable}, reverse=True):
         matches = [layout for kind in usable if kind.priority == priority and (layout := kind()).holds(root)]
@@ -84,10 +84,10 @@ def find_layout(root: Path) -> Layout | None:
     return None
 
 
-def _subclasses(kind: type[Layout]) -> Iterator[type[Layout]]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _subclasses(child)
+def _with_descendants(kinds: list[type[Layout]]) -> Iterator[type[Layout]]:
+    for kind in kinds:
+        yield kind
+        yield from _with_descendants(kind.__subclasses__())
 
 
 def _check_scenes(scenes: Sequence[object], source: str) -> None:
