@@ -15,6 +15,7 @@ from davnet.data.labels.headers import is_header
 from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import atomic_write, read_lines
+from davnet.structures.names import class_key
 from davnet.structures.scan_format import Unit
 from davnet.structures.scene import Detections, Floats, checked_boxes
 
@@ -41,10 +42,12 @@ class _Row(NamedTuple):
 
 
 def write_labels(path: Path, boxes: Floats, names: Sequence[str]) -> None:
+    """Write a row for each of ``boxes`` (K, 7), as they are, with its class."""
     _write(path, _formatted(path, boxes, names, [[]] * len(names)))
 
 
 def write_detections(path: Path, found: Detections) -> None:
+    """Write a row for each detection, ending in its score. Among labels, the file is marked as uncorrected."""
     if found.tilt is not None and len(found):
         warnings.warn(
             f"{path}: the scan leans, and so do its boxes, which rows cannot hold; write JSON (a .json file, or "
@@ -63,6 +66,7 @@ def read_labels(path: Path, lines: Lines, unit: Unit) -> LabelFile:
 
 
 def read_detections(path: Path) -> Detections:
+    """The reverse of `write_detections`. A file that has been corrected into labels is refused."""
     lines = read_lines(path)
     texts = [line for _, line in lines]
     if prelabels.has_row_mark(texts) and prelabels.are_corrected_rows(texts):
@@ -130,9 +134,9 @@ def _check_short_rows(path: Path, rows: dict[int, _Row]) -> None:
     short = [number for number, row in rows.items() if row.yaw is None]
     if not 0 < len(short) < len(rows):
         return
-    known = {" ".join(row.words).casefold() for row in rows.values() if row.yaw is not None}
+    known = {class_key(" ".join(row.words)) for row in rows.values() if row.yaw is not None}
     for number in short:
-        if len(words := rows[number].words) > 1 and " ".join(words).casefold() not in known:
+        if len(words := rows[number].words) > 1 and class_key(" ".join(words)) not in known:
             raise InputError(
                 f"{path}, row {number}: other rows have a yaw, and this one has {words[0]!r} in its place; give it "
                 "as a plain number, in radians"

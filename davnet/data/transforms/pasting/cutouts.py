@@ -8,11 +8,13 @@ import numpy as np
 
 from davnet.data.geometry import inside
 from davnet.data.transforms.pasting.ground import Ground, lowest_under
-from davnet.structures.scene import Floats, PointCloud, Scene
+from davnet.structures.scene import Floats, LoadedScene, PointCloud
 
 
 @dataclass(frozen=True, eq=False)
 class CutOut:
+    """One labelled object: its class, its box (7,) and its points."""
+
     name: str
     box: Floats
     cloud: PointCloud
@@ -25,23 +27,26 @@ class CutOut:
     """(3,): the middle of its scan's floor."""
 
     def moved_to(self, centre: Floats) -> Self:
+        """The object with its box at ``centre`` (3,)."""
         return replace(self, box=np.hstack([centre, self.box[3:]]))
 
     def points(self) -> PointCloud:
+        """Its points in the frame of its box's scene."""
         return replace(self.cloud, xyz=self.cloud.xyz + self.box[:3])
 
     def thinned(self, most: int) -> Self:
+        """The object with at most ``most`` points, the same ones each time."""
         if len(self.cloud) <= most:
             return self
         return replace(self, cloud=self.cloud.subset(np.random.default_rng(0).permutation(len(self.cloud))[:most]))
 
 
-def cut_out(scene: Scene, cloud: PointCloud, wanted: list[int], unit: float) -> Iterator[CutOut]:
-    """A point in several boxes goes with the smallest, so that a shelf brings no book without its label.
+def cut_out(scene: LoadedScene, wanted: list[int], unit: float) -> Iterator[CutOut]:
+    """The objects in the ``wanted`` boxes. ``unit`` is as in `Ground.fit`.
 
-    ``unit`` is as in `Ground.fit`.
+    A point in several boxes goes with the smallest, so that a shelf brings no book without its label.
     """
-    if len(cloud) == 0:
+    if len(cloud := scene.cloud) == 0:
         return
     held, volumes, boxes = inside(cloud.xyz, scene.boxes), scene.boxes[:, 3:6].prod(axis=1), scene.boxes[wanted]
     # A dense lamp outnumbers the floor below it, and a cupboard may hide all of its floor, so look both ways.
