@@ -9,7 +9,7 @@ from lightning_fabric import Fabric
 import davnet
 from benchmarks.timing import KEEP_MEMORY, Race, measure
 from davnet.data.loading.batches import Batches
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
 
 BATCH_SIZE = 8
 GOALS = {"votenet-sunrgbd": 2.5, "davnet-sunrgbd": 2}
@@ -32,8 +32,8 @@ def our_step(name, data):
     recipe = davnet.recipes.get(name, scenes)
     detector = recipe.model.build()
     batches = Batches(scenes, recipe.model.task, detector.preprocessing, recipe.augmentation, BATCH_SIZE, seed=0)
-    learner, steps = Learner(detector, recipe.schedule, Fabric(accelerator="cpu")), itertools.count()
-    return lambda: learner.step(batches[next(steps)], step=0)
+    runner, steps = StepRunner(detector, recipe.schedule, Fabric(accelerator="cpu")), itertools.count()
+    return lambda: runner.step(batches[next(steps)], step=0)
 
 
 def peer_prediction(data):

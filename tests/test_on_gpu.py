@@ -12,7 +12,7 @@ from torch import nn
 
 import davnet
 from davnet.inference import pipeline
-from davnet.training.step import Execution, Learner
+from davnet.training.step import Execution, StepRunner
 from tests.skips import NO_GPU
 from tests.tiny import tiny_recipe
 from tests.training.runs import after_each_step, logged, scenes, train
@@ -26,12 +26,12 @@ pytestmark = [
 
 def take_steps(recipe, detector, count=5, **execution):
     schedule = recipe.schedule.replace(steps=count, epochs=2, halve_norm_momentum_every=1)
-    learner = Learner(detector, schedule, Fabric(accelerator="cuda", devices=1), Execution(**execution))
+    runner = StepRunner(detector, schedule, Fabric(accelerator="cuda", devices=1), Execution(**execution))
     data, values = batches(recipe, with_intensity(), static=True), []
     for step in range(count):
         torch.manual_seed(step)
-        values.append(learner.step(data[step].pin_memory(), step))
-    return learner, torch.stack([torch.stack(list(each.values())) for each in values]).cpu()
+        values.append(runner.step(data[step].pin_memory(), step))
+    return runner, torch.stack([torch.stack(list(each.values())) for each in values]).cpu()
 
 
 def assert_replays_as_eager(recipe, detector, **execution):
@@ -96,7 +96,7 @@ def test_a_step_that_cannot_be_replayed_gives_one_warning_and_runs_on(change):
 def test_a_run_learns_resumes_and_predicts_as_on_the_cpu(tmp_path):
     recipe = tiny_recipe().replace({"schedule.muon": 2})
 
-    def crash(learner, done):
+    def crash(runner, done):
         if done == 35:
             raise ZeroDivisionError
 

@@ -12,7 +12,7 @@ from benchmarks.gpu_check.machine import DEVICE, NAME, ON_GPU, kernels_in, milli
 from davnet.data.loading.batches import Batches
 from davnet.inference.pipeline import detect
 from davnet.inference.preparing import prepare as prepare_scan
-from davnet.training.step import Execution, Learner
+from davnet.training.step import Execution, StepRunner
 
 BATCH_SIZE = 8 if ON_GPU else 1
 GOALS = {"votenet-sunrgbd": 3, "davnet-sunrgbd": 2.5}
@@ -36,7 +36,7 @@ def prepare(name, classic):
 def training_step(name, execution=None, classic=False):
     recipe, detector, batch = prepare(name, classic)
     fabric = Fabric(accelerator=DEVICE.type, devices=1)
-    return partial(Learner(detector, recipe.schedule, fabric, EAGER if classic else execution).step, batch, step=0)
+    return partial(StepRunner(detector, recipe.schedule, fabric, EAGER if classic else execution).step, batch, step=0)
 
 
 def detection(name, classic=False):

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from davnet import ops
 from davnet.errors import InputError
-from davnet.metrics.truth import mended_labels
+from davnet.metrics.truth import corrected_labels
 from davnet.structures.scene import Detections, Floats, Integers, Scene
 
 
@@ -92,7 +92,7 @@ def match(scenes: Sequence[Scene], detections: Sequence[Detections], thresholds:
         raise InputError(f"there are {len(scenes)} scenes, and detections for {len(detections)}")
     if not any(scene.names for scene in scenes):
         raise InputError(f"none of the {len(scenes)} scenes has a labelled box, so there is nothing to score")
-    scenes = mended_labels(scenes, detections)
+    scenes = corrected_labels(scenes, detections)
     spellings: dict[str, str] = {}
     for names in [*(found.classes for found in detections), *(scene.names for scene in scenes)]:
         for name in names:

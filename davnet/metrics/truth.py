@@ -11,7 +11,7 @@ from davnet.data.origin import place_of
 from davnet.structures.scene import Detections, Scene
 
 
-def mended_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> list[Scene]:
+def corrected_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> list[Scene]:
     """The scenes with each box once and clear misspellings put right. Warnings name each slip.
 
     Each class weighs the same in a mean, so one box with a name of its own could halve it.
@@ -19,9 +19,9 @@ def mended_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> 
     detected = {name.casefold() for found in detections for name in found.classes}
     meant = {}
     for each in misspellings(scenes):
-        if is_mended := each.certain and each.name.casefold() not in detected:
+        if is_corrected := each.certain and each.name.casefold() not in detected:
             meant[each.name.casefold()] = each.meant
-        warnings.warn(f"{each}, and is scored as {'that' if is_mended else 'a class of its own'}", stacklevel=2)
+        warnings.warn(f"{each}, and is scored as {'that' if is_corrected else 'a class of its own'}", stacklevel=2)
     for key, members in by_class(scenes).items():
         if detected and key not in detected and key not in meant:
             places = some_of([place_of(*member) for member in members], 3)

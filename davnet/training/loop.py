@@ -14,8 +14,8 @@ from davnet.data.loading.prefetch import load_each
 from davnet.data.loading.seeding import seed_globals
 from davnet.errors import TrainingDivergedError
 from davnet.training.log import Log
-from davnet.training.step import GRADIENT_NORM, Learner
-from davnet.training.team import Team
+from davnet.training.ranks import Ranks
+from davnet.training.step import GRADIENT_NORM, StepRunner
 
 LOG_EVERY_STEPS = 10
 
@@ -23,37 +23,37 @@ LOG_EVERY_STEPS = 10
 @dataclass(frozen=True)
 class Loop:
     batches: Batches
-    team: Team
+    ranks: Ranks
     workers: int
 
-    def run(self, learner: Learner, start: int, log: Log) -> Generator[int]:
-        """Take the steps of the learner's schedule, which the caller may change at each pause.
+    def run(self, runner: StepRunner, start: int, log: Log) -> Generator[int]:
+        """Take the steps of the runner's schedule, which the caller may change at each pause.
 
         It pauses, with the number of steps done, when their losses are known to be finite and more are to come: after
         each step on a CPU, and after each log line on a GPU, which must be waited for.
         """
         unread: dict[int, dict[str, Tensor]] = {}
         unlogged: list[Tensor] = []
-        if start == learner.schedule.steps:
+        if start == runner.schedule.steps:
             return
         torch.default_generator.manual_seed(self.batches.seed)  # Workers derive their seeds from this one.
         make = self.batches.__getitem__ if self.workers else self._seeded_batch
         with closing(load_each(make, range(start, sys.maxsize), self.workers)) as batches:
             for step, batch in enumerate(batches, start):
                 # For components that draw random numbers: a resumed run draws the same ones.
-                seed_globals(self.batches.seed, step, self.team.rank, gpu=self.team.on_gpu)
-                unread[step] = learner.step(batch.pin_memory() if self.team.on_gpu else batch, step)
+                seed_globals(self.batches.seed, step, self.ranks.rank, gpu=self.ranks.on_gpu)
+                unread[step] = runner.step(batch.pin_memory() if self.ranks.on_gpu else batch, step)
                 done, names = step + 1, list(unread[step])
-                log.advance(done, learner.schedule.steps)
-                last = done == learner.schedule.steps
+                log.advance(done, runner.schedule.steps)
+                last = done == runner.schedule.steps
                 logs = last or done % LOG_EVERY_STEPS == 0
-                if self.team.on_gpu and not logs:
+                if self.ranks.on_gpu and not logs:
                     continue
                 unlogged.append(self._checked(unread, names))
                 unread.clear()
                 if logs:
-                    rate = learner.schedule.learning_rate_at(step)
-                    self.team.on_first(partial(log.write, done, _means(unlogged, names) | {"learning_rate": rate}))
+                    rate = runner.schedule.learning_rate_at(step)
+                    self.ranks.on_rank_zero(partial(log.write, done, _means(unlogged, names) | {"learning_rate": rate}))
                     unlogged.clear()
                 if last:
                     return
@@ -66,7 +66,7 @@ class Loop:
 
     def _checked(self, values: dict[int, dict[str, Tensor]], names: list[str]) -> Tensor:
         """(steps, terms): their means over the ranks."""
-        table = self.team.mean(torch.stack([torch.stack(list(terms.values())) for terms in values.values()])).cpu()
+        table = self.ranks.mean(torch.stack([torch.stack(list(terms.values())) for terms in values.values()])).cpu()
         for step, finite in zip(values, table.isfinite(), strict=True):
             if not finite.all():
                 terms = ", ".join(name for name, sound in zip(names, finite, strict=True) if not sound)

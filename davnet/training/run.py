@@ -24,7 +24,7 @@ from davnet.training.data import RunData
 from davnet.training.log import Log, RunLog, read_log
 from davnet.training.loop import LOG_EVERY_STEPS, Loop
 from davnet.training.run_folder import RunFolder
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
 from davnet.training.stopping import Stopped, StopRequest
 from davnet.views.report import write_report
 
@@ -35,54 +35,54 @@ class Run:
     """With a ``budget``, the number of steps follows the first rank's clock."""
 
     def __init__(
-        self, recipe: Recipe, learner: Learner, loop: Loop, folder: RunFolder, data: RunData, budget: Budget | None
+        self, recipe: Recipe, runner: StepRunner, loop: Loop, folder: RunFolder, data: RunData, budget: Budget | None
     ) -> None:
-        self.learner, self.loop, self.folder, self.data, self.budget = learner, loop, folder, data, budget
-        self.team = loop.team
+        self.runner, self.loop, self.folder, self.data, self.budget = runner, loop, folder, data, budget
+        self.ranks = loop.ranks
         self._recipe = recipe
-        self._val_share = math.ceil(len(data.val) / self.team.size)
+        self._val_share = math.ceil(len(data.val) / self.ranks.world_size)
         self._stop = StopRequest()
         self._saved_step = 0
 
     @property
     def recipe(self) -> Recipe:
         """With the plan so far."""
-        return self._recipe.replace(schedule=self.learner.schedule)
+        return self._recipe.replace(schedule=self.runner.schedule)
 
     def complete(self, stored: Checkpoint | None, checkpoint_seconds: float, progress: bool) -> None:
         self._begin(stored, progress)
-        log = RunLog(self.folder, self._saved_step, progress) if self.team.rank == 0 else Log()
+        log = RunLog(self.folder, self._saved_step, progress) if self.ranks.rank == 0 else Log()
         try:
             with self._stop.listening(), ExitStack() as stack:
-                self.team.enter_on_first(stack, log)
+                self.ranks.enter_on_rank_zero(stack, log)
                 self._train(log, checkpoint_seconds)
                 scores = self._finish(log)
         except OSError as error:
             error.add_note(f"Once that is mended, {self._how_to_resume()}")
             raise
         except KeyboardInterrupt as stopped:
-            if self.team.rank == 0:
+            if self.ranks.rank == 0:
                 print(f"Stopped by {str(stopped) or 'Ctrl-C'}; {self._how_to_resume()}", file=sys.stderr, flush=True)
             raise
-        if scores and progress and self.team.rank == 0:
+        if scores and progress and self.ranks.rank == 0:
             rich.print(scores)
 
     def _begin(self, stored: Checkpoint | None, progress: bool) -> None:
         if stored:
-            self.learner.detector.load_state_dict(stored.weights)
-            for name, optimiser in self.learner.optimisers.items():
+            self.runner.detector.load_state_dict(stored.weights)
+            for name, optimiser in self.runner.optimisers.items():
                 optimiser.load_state_dict(stored.optimisers[name])
             self._saved_step = stored.step
         else:
-            self.team.on_first(self._rehearse_scoring)
+            self.ranks.on_rank_zero(self._rehearse_scoring)
             self._save_checkpoint(0)  # Before any other file, so that the run can resume from whenever it is killed.
         # A plan that still follows the clock is left out, since a recipe with steps would fix their number.
         self._write_recipe(self.recipe.replace({"schedule.steps": None}) if self.budget else self.recipe)
-        self.team.on_first(lambda: self.data.record_split(self.folder.split, progress))
+        self.ranks.on_rank_zero(lambda: self.data.record_split(self.folder.split, progress))
 
     def _rehearse_scoring(self) -> None:
         """Scoring refuses a scan in the wrong unit, and runs code that training does not. Let that fail now."""
-        val, preprocessing = self.data.val, self.learner.detector.preprocessing
+        val, preprocessing = self.data.val, self.runner.detector.preprocessing
 
         def check(index: int) -> None:
             check_size(read_points(val[index].scan), preprocessing, format_of_scene(val[index]).unit)
@@ -98,28 +98,28 @@ class Run:
         before = self._saved_step
         if not before:
             self._replan(0, 0)
-        with closing(self.loop.run(self.learner, before, log)) as pauses:
+        with closing(self.loop.run(self.runner, before, log)) as pauses:
             self._exclude_from_round()
             for done in pauses:
                 self._replan(done, done - before)
-                if number := max(self.team.gather(self._stop.number)):
+                if number := max(self.ranks.all_gather(self._stop.number)):
                     self._save_checkpoint(done)
                     raise Stopped(number)
                 if done % LOG_EVERY_STEPS == 0:
                     # One clock decides, so that the ranks stay in step.
-                    for due in self.team.on_first(lambda: [i for i, chore in enumerate(chores) if chore.is_due()]):
+                    for due in self.ranks.on_rank_zero(lambda: [i for i, chore in enumerate(chores) if chore.is_due()]):
                         chores[due].run(done)
                 self._exclude_from_round()
                 before = done
 
     def _finish(self, log: Log) -> Scores | None:
-        folder, steps = self.folder, self.learner.schedule.steps or 0
+        folder, steps = self.folder, self.runner.schedule.steps or 0
         self._save_checkpoint(steps)
         self._write_recipe(self.recipe)
-        self.team.on_first(lambda: self.learner.detector.save(folder.model))
-        with self._stop.obeyed_at_once():
+        self.ranks.on_rank_zero(lambda: self.runner.detector.save(folder.model))
+        with self._stop.interruptible():
             found, scores = self._validate(steps, log)
-            self.team.on_first(
+            self.ranks.on_rank_zero(
                 lambda: write_report(folder.report, self._recipe.name, read_log(folder.metrics), self.data.val, found)
             )
         return scores
@@ -127,7 +127,7 @@ class Run:
     def _replan(self, done: int, steps_taken: int) -> None:
         if not (budget := self.budget):
             return
-        schedule = self.learner.schedule
+        schedule = self.runner.schedule
         planned = None if schedule.steps is None else schedule.steps - done
 
         def steps_left() -> int | None:
@@ -140,9 +140,9 @@ class Run:
                 warnings.warn(excess, stacklevel=2)
             return left
 
-        left = self.team.on_first(steps_left)
+        left = self.ranks.on_rank_zero(steps_left)
         if left is not None and left != planned:
-            self.learner.schedule = schedule.replanned(done, done + left)
+            self.runner.schedule = schedule.replanned(done, done + left)
 
     def _exclude_from_round(self) -> None:
         """The time just spent counts against the budget, but not as that of steps."""
@@ -150,7 +150,7 @@ class Run:
             self.budget.look()
 
     def _write_recipe(self, recipe: Recipe) -> None:
-        self.team.on_first(lambda: write_json(self.folder.recipe, recipe.model_dump(mode="json")))
+        self.ranks.on_rank_zero(lambda: write_json(self.folder.recipe, recipe.model_dump(mode="json")))
 
     def _save_checkpoint(self, step: int) -> None:
         def save() -> None:
@@ -158,35 +158,35 @@ class Run:
                 self.recipe,
                 fingerprint(self.loop.batches.scenes),
                 step,
-                self.learner.detector.state_dict(),
-                {name: each.state_dict() for name, each in self.learner.optimisers.items()},
+                self.runner.detector.state_dict(),
+                {name: each.state_dict() for name, each in self.runner.optimisers.items()},
                 self.budget.state() if self.budget else None,
                 sorted(self.data.scan_format.model_fields_set),
             ).save(self.folder.checkpoint)
 
-        self.team.on_first(save)
+        self.ranks.on_rank_zero(save)
         self._saved_step = step
 
     def _how_to_resume(self) -> str:
         return f"--resume (resume=True) continues from step {self._saved_step} in {self.folder.root}."
 
     def _validate_midway(self, step: int, log: Log) -> None:
-        if self.team.on_first(lambda: not self.budget or self.budget.has_room_to_score(self._val_share)):
+        if self.ranks.on_rank_zero(lambda: not self.budget or self.budget.has_room_to_score(self._val_share)):
             self._save_checkpoint(step)
-            with self._stop.obeyed_at_once():
+            with self._stop.interruptible():
                 self._validate(step, log)
 
     def _validate(self, step: int, log: Log) -> tuple[list[Detections], Scores | None]:
-        team, val = self.team, self.data.val
-        team.share_buffers(self.learner.detector)
+        ranks, val = self.ranks, self.data.val
+        ranks.broadcast_buffers(self.runner.detector)
         if not val:
             return [], None
         # The shares may differ in length: padding them would count some scenes twice.
-        shares = team.gather(self._detect(val[team.rank :: team.size]))
-        found = [shares[i % team.size][i // team.size] for i in range(len(val))]
+        shares = ranks.all_gather(self._detect(val[ranks.rank :: ranks.world_size]))
+        found = [shares[i % ranks.world_size][i // ranks.world_size] for i in range(len(val))]
         scores = score(val, found)
-        team.on_first(lambda: log.write(step, scores.headline()))
-        team.on_first(lambda: write_json(self.folder.scores, scores.as_dict()))
+        ranks.on_rank_zero(lambda: log.write(step, scores.headline()))
+        ranks.on_rank_zero(lambda: write_json(self.folder.scores, scores.as_dict()))
         return found, scores
 
     def _detect_some(self, count: int) -> None:
@@ -197,4 +197,4 @@ class Run:
     def _detect(self, scenes: list[Scene]) -> list[Detections]:
         # A few scenes are read sooner than workers are started.
         workers = self.loop.workers if len(scenes) > 2 else 0
-        return detect_scenes(self.learner.detector, scenes, workers=workers)
+        return detect_scenes(self.runner.detector, scenes, workers=workers)

@@ -13,9 +13,9 @@ from davnet.devices import has_fast_bfloat16
 from davnet.models.detector import Detector
 from davnet.ops.cuda.graphs import Replay, Tensors, is_built_in, refusing_to_wait
 from davnet.recipes import Schedule
+from davnet.recipes.muon import Muon, hidden_weights
 from davnet.structures import LossTerms
-from davnet.training.feeding import Feeder, FeederAhead, targets_in
-from davnet.training.muon import Muon, hidden_weights
+from davnet.training.inputs import InputPipeline, OverlappedInputPipeline, targets_in
 
 GRADIENT_NORM = "gradient_norm"
 
@@ -41,7 +41,7 @@ class Objective(nn.Module):
         self.bf16 = bf16
 
     def forward(self, inputs: Tensors) -> LossTerms:
-        """Takes what a `Feeder` gives."""
+        """Takes what a `InputPipeline` gives."""
         points = inputs["points"]
         # Not Fabric's own mixed precision, which would round the input's coordinates too. Torch's cache of rounded
         # weights lasts until the outermost autocast ends, which would be the whole run.
@@ -49,7 +49,7 @@ class Objective(nn.Module):
             return self.detector.loss(self.detector(points, farthest=inputs.get("farthest")), targets_in(inputs))
 
 
-class Learner:
+class StepRunner:
     """A detector with its optimisers, on Fabric's device.
 
     On a GPU the forward and backward passes are replayed from a graph. Averaging over the ranks and the optimisers
@@ -79,12 +79,12 @@ class Learner:
         if execution.compile:
             self._objective.compile(dynamic=False)
         self._built_in = is_built_in(detector)
-        self._feed, self.replay = Feeder(detector), None
+        self._feed, self.replay = InputPipeline(detector), None
         if graphs and detector.backbone.static_shapes and (self._built_in or execution.cuda_graphs):
             # Gradients are added in any order, and then rounded.
             self.replay = Replay("The training step", fabric.device, tolerances={"gradient": 0.05})
             # Other components might move the points, and still pass the picks on.
-            self._feed = FeederAhead(detector, detector.backbone.farthest_count if self._built_in else 0)
+            self._feed = OverlappedInputPipeline(detector, detector.backbone.farthest_count if self._built_in else 0)
 
         self._buffers = list(detector.buffers())
         self._parameters = [each for each in detector.parameters() if each.requires_grad]

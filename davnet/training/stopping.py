@@ -36,7 +36,7 @@ class StopRequest:
             raise Stopped(self.number)
 
     @contextmanager
-    def obeyed_at_once(self) -> Iterator[None]:
+    def interruptible(self) -> Iterator[None]:
         """For long work that comes after saving."""
         self._at_once = True
         try:

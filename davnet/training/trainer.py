@@ -24,12 +24,12 @@ from davnet.training.checkpoint import Checkpoint
 from davnet.training.isolation import isolated
 from davnet.training.loop import Loop
 from davnet.training.planning import check_labels
+from davnet.training.ranks import Ranks
 from davnet.training.request import Request
 from davnet.training.run import Run
 from davnet.training.run_folder import RunFolder
-from davnet.training.step import Execution, Learner, Precision
+from davnet.training.step import Execution, Precision, StepRunner
 from davnet.training.stopping import passing_on_signals
-from davnet.training.team import Team
 from davnet.training.transfer import Start, initialise, read_start
 
 
@@ -81,9 +81,9 @@ def train(
     request = Request(recipe, changes, _expanded(data), _expanded(val), scan_format)
 
     with passing_on_signals(), isolated(choose_device(device)), ExitStack() as claim:
-        team = Team(device, devices)
-        team.enter_on_first(claim, folder.claimed(resume))
-        stored = team.on_first(
+        ranks = Ranks(device, devices)
+        ranks.enter_on_rank_zero(claim, folder.claimed(resume))
+        stored = ranks.on_rank_zero(
             lambda: Checkpoint.load(folder.checkpoint) if resume and folder.checkpoint.exists() else None
         )
         if stored and (resumed := request.resumed(stored)):
@@ -91,11 +91,11 @@ def train(
         else:
             refuse_to_replace(folder.checkpoint, [None if isinstance(init, Detector) else init])
             stored, start = None, None if init is None else read_start(init)
-            recipe, run_data = request.new(start.config if start else None, team.size * team.on_gpu)
+            recipe, run_data = request.new(start.config if start else None, ranks.world_size * ranks.on_gpu)
         check_labels(recipe.model.task, run_data.train)
         run_data.check_features(recipe.model.preprocessing)
         if check and not stored:
-            team.on_first(lambda: run_data.check(progress))
+            ranks.on_rank_zero(lambda: run_data.check(progress))
         detector = _first_detector(recipe, start)
         if (compile or cuda_graphs) and not detector.backbone.static_shapes:
             raise InputError(
@@ -110,19 +110,19 @@ def train(
             recipe.augmentation,
             schedule.batch_size,
             recipe.seed,
-            share=(team.rank, team.size),
-            static=team.on_gpu or compile,
+            share=(ranks.rank, ranks.world_size),
+            static=ranks.on_gpu or compile,
         )
-        loop = Loop(batches, team, team.loader_workers() if workers is None else workers)
+        loop = Loop(batches, ranks, ranks.loader_workers() if workers is None else workers)
         if schedule.steps is None and schedule.minutes is None:
             schedule = schedule.replace(steps=math.ceil(schedule.epochs * len(run_data.train) / schedule.batch_size))
-        learner = Learner(detector, schedule, team.fabric, execution)
+        runner = StepRunner(detector, schedule, ranks.fabric, execution)
         budget = None
         if stored and stored.budget and not request.fixes_steps():
             budget = Budget(**stored.budget)
         elif schedule.steps is None and schedule.minutes:
             budget = Budget(60 * schedule.minutes, spent=clock.now() - started)
-        Run(recipe, learner, loop, folder, run_data, budget).complete(stored, checkpoint_seconds, progress)
+        Run(recipe, runner, loop, folder, run_data, budget).complete(stored, checkpoint_seconds, progress)
     return detector.eval()
 
 

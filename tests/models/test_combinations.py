@@ -14,7 +14,7 @@ from davnet.heads import IASSDHeadConfig, VoteNetHeadConfig
 from davnet.layers import BallConfig, PoolingConfig
 from davnet.losses import ContextualCentroidLossConfig, InBoxAssignerConfig
 from davnet.recipes import Schedule
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
 from tests.tiny import TASK, stage, tiny_model
 from tests.training.runs import scenes
 
@@ -64,7 +64,7 @@ def test_it_takes_a_step_that_reaches_every_parameter_then_saves_and_reloads(bac
     every_box = {"postprocessing.min_confidence": 0, "postprocessing.min_points": 0}  # They are still random.
     detector = tiny_model().replace(parts | HEADS[head](sampler) | every_box).build()
     batch = Batches(scenes(), TASK, detector.preprocessing, Augmentation(), 4, seed=0)[0]
-    terms = Learner(detector, Schedule(), Fabric(accelerator="cpu")).step(batch, step=0)
+    terms = StepRunner(detector, Schedule(), Fabric(accelerator="cpu")).step(batch, step=0)
     assert torch.stack(list(terms.values())).isfinite().all()
     assert ("sampling" in terms) == isinstance(sampler, samplers.ClassAwareSamplerConfig)
     assert [name for name, each in detector.named_parameters() if each.grad is None or not each.grad.any()] == []

@@ -9,7 +9,7 @@ from davnet.inference.replaying import replayed_candidates
 from davnet.models import model_file
 from davnet.ops import cuda
 from davnet.training import checkpoint
-from davnet.training.step import Execution, Learner
+from davnet.training.step import Execution, StepRunner
 from tests.null_gpu.counters import counts, measure
 from tests.tiny import tiny_recipe
 from tests.training.runs import after_each_step, scenes, train
@@ -26,8 +26,8 @@ def with_kernels():
 
 def step_counts(recipe, detector=None, card=0, **execution):
     fabric, batch = Fabric(accelerator="cuda", devices=[card]), batches(recipe, with_intensity())[0].pin_memory()
-    learner = Learner(detector or recipe.model.build(), recipe.schedule, fabric, Execution(**execution))
-    return measure(lambda: learner.step(batch, 0), warm=1)
+    runner = StepRunner(detector or recipe.model.build(), recipe.schedule, fabric, Execution(**execution))
+    return measure(lambda: runner.step(batch, 0), warm=1)
 
 
 @pytest.mark.parametrize("name", RECIPES)

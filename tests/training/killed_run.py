@@ -9,7 +9,7 @@ import torch
 
 from davnet.samplers import Sampler, SamplerConfig, Selection
 from davnet.training.checkpoint import Checkpoint
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
 from tests.tiny import tiny_recipe
 from tests.training.runs import train
 
@@ -51,14 +51,14 @@ def die_while_saving(fatal_step):
 
 
 def die_while_learning(fatal_step):
-    learn = Learner.step
+    learn = StepRunner.step
 
     def learn_or_die(self, batch, step):
         if step == fatal_step:
             os.kill(os.getpid(), signal.SIGKILL)
         return learn(self, batch, step)
 
-    Learner.step = learn_or_die
+    StepRunner.step = learn_or_die
 
 
 if __name__ == "__main__":

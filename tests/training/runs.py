@@ -8,7 +8,7 @@ import torch
 import davnet
 from davnet import Scene
 from davnet.data.transforms.preprocessing import MEASURED
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
 from tests.tiny import TASK, tiny_recipe
 
 UNMEASURED = {f"model.preprocessing.{name}": None for name in ("scene_width", *MEASURED)}
@@ -31,15 +31,15 @@ def train(out, recipe=None, data=None, **options):
 
 
 def after_each_step(monkeypatch, act):
-    """``act`` gets the learner and the number of steps done."""
-    learn = Learner.step
+    """``act`` gets the runner and the number of steps done."""
+    learn = StepRunner.step
 
     def learn_and_act(self, batch, step):
         values = learn(self, batch, step)
         act(self, step + 1)
         return values
 
-    monkeypatch.setattr(Learner, "step", learn_and_act)
+    monkeypatch.setattr(StepRunner, "step", learn_and_act)
 
 
 def logged(out):

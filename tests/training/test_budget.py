@@ -12,7 +12,7 @@ from davnet import InputError
 from davnet.recipes import Recipe
 from davnet.training import run
 from davnet.training.checkpoint import Checkpoint
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
 from tests.training.runs import after_each_step, logged, same_weights, scenes, train
 
 
@@ -31,7 +31,7 @@ class Machine:
 
         monkeypatch.setattr(run, "detect_scenes", detect_slowly)
 
-    def _stepped(self, learner, done):
+    def _stepped(self, runner, done):
         self.seconds += self.load(self.seconds)
         if done == self.stop_at:
             os.kill(os.getpid(), signal.SIGINT)
@@ -39,7 +39,7 @@ class Machine:
 
 @pytest.fixture
 def no_learning(monkeypatch):
-    monkeypatch.setattr(Learner, "step", lambda *_: {"term": torch.ones(())})
+    monkeypatch.setattr(StepRunner, "step", lambda *_: {"term": torch.ones(())})
 
 
 LOADS = {

@@ -73,9 +73,9 @@ def test_a_checkpoint_whose_config_asks_for_huge_layers_is_refused(finished):
 
 
 def test_statistics_that_overflow_while_the_loss_is_finite_are_never_saved(tmp_path, monkeypatch):
-    def spoil(learner, done):
+    def spoil(runner, done):
         if done == 12:
-            next(each for name, each in learner.detector.named_buffers() if "running_var" in name).fill_(math.inf)
+            next(each for name, each in runner.detector.named_buffers() if "running_var" in name).fill_(math.inf)
 
     after_each_step(monkeypatch, spoil)
     with pytest.raises(TrainingDivergedError, match=r"step 13 cannot be saved.*running_var"):

@@ -12,8 +12,8 @@ import davnet
 from davnet import Scene, ops
 from davnet.data.loading.batches import Batches
 from davnet.ops import cuda
-from davnet.training.feeding import Feeder
-from davnet.training.step import Execution, Learner, Objective
+from davnet.training.inputs import InputPipeline
+from davnet.training.step import Execution, Objective, StepRunner
 from tests.emulator import emulated
 from tests.tiny import tiny_recipe
 from tests.training.runs import logged, same_weights, scenes, train
@@ -41,7 +41,7 @@ def with_intensity():
 
 def terms_and_gradients(objective, batch):
     objective.zero_grad()
-    terms = objective(Feeder(objective.detector)(batch))
+    terms = objective(InputPipeline(objective.detector)(batch))
     sum(terms.values()).backward()
     return terms, [each.grad for each in objective.parameters()]
 
@@ -65,8 +65,8 @@ def test_a_whole_step_runs_on_tensors_that_hold_no_values(name, monkeypatch):
     recipe = RECIPES[name]()
     batch, fabric = batches(recipe, with_intensity())[0], Fabric(accelerator="cpu")
     with FakeTensorMode() as fake:
-        learner = Learner(recipe.model.build(), recipe.schedule, fabric)
-        values = learner.step(batch._each(fake.from_tensor), step=0)
+        runner = StepRunner(recipe.model.build(), recipe.schedule, fabric)
+        values = runner.step(batch._each(fake.from_tensor), step=0)
         with pytest.raises(RuntimeError, match="local_scalar"):
             values["vote"].item()
 
@@ -86,8 +86,8 @@ def test_a_step_compiled_by_inductor_matches_the_eager_one():
     detector, batch = recipe.model.build(), batches(recipe)[0]
     torch.compiler.reset()
     for execution in (Execution(), Execution(compile=True)):
-        learner = Learner(copy.deepcopy(detector), recipe.schedule, Fabric(accelerator="cpu"), execution)
-        found.append(learner.step(batch, step=0))
+        runner = StepRunner(copy.deepcopy(detector), recipe.schedule, Fabric(accelerator="cpu"), execution)
+        found.append(runner.step(batch, step=0))
     torch.testing.assert_close(*found, rtol=1e-2, atol=1e-3)
 
 
@@ -106,16 +106,16 @@ def test_under_autocast_coordinates_stay_float32_and_sampling_picks_the_same_poi
     batch, outputs = batches(recipe)[0], {}
     batch.points[..., :2] += 100  # Where bfloat16 cannot tell points half a metre apart.
     for precision in ("float32", "bf16"):
-        learner = Learner(
+        runner = StepRunner(
             recipe.model.build(), recipe.schedule, Fabric(accelerator="cpu"), Execution(precision=precision)
         )
-        learner.detector.register_forward_hook(lambda _, __, output, key=precision: outputs.update({key: output}))
-        values = learner.step(batch, step=0)
+        runner.detector.register_forward_hook(lambda _, __, output, key=precision: outputs.update({key: output}))
+        values = runner.step(batch, step=0)
     full, mixed = outputs.values()
     assert mixed.votes.seeds.features.dtype == torch.bfloat16
     assert torch.equal(mixed.points.xyz, full.points.xyz)
     assert torch.equal(mixed.votes.seeds.source, ops.farthest_point_sample(full.points.xyz, 128))
-    final = learner.detector.decode(mixed)
+    final = runner.detector.decode(mixed)
     lengths = mixed.votes.seeds.xyz, mixed.votes.xyz, mixed.proposals.boxes, final.boxes, final.confidence
     assert {each.dtype for each in (*lengths, *values.values())} == {torch.float32}
 
@@ -124,10 +124,10 @@ def test_bf16_steps_see_the_weights_change_inside_the_callers_autocast():
     recipe = tiny_recipe()
     first, second = (detector := recipe.model.build()), copy.deepcopy(detector)
     for detector, around in ((first, nullcontext()), (second, torch.autocast("cpu", enabled=False))):
-        learner = Learner(detector, recipe.schedule, Fabric(accelerator="cpu"), Execution(precision="bf16"))
+        runner = StepRunner(detector, recipe.schedule, Fabric(accelerator="cpu"), Execution(precision="bf16"))
         with around:
             for step in range(3):
-                learner.step(batches(recipe)[step], step)
+                runner.step(batches(recipe)[step], step)
     assert same_weights(first, second)
 
 

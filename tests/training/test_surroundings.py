@@ -34,7 +34,7 @@ def draw():
 
 
 def test_the_callers_random_state_is_neither_changed_nor_used(tmp_path, monkeypatch):
-    after_each_step(monkeypatch, lambda learner, _: next(learner.detector.parameters()).data.add_(sum(draw()) / 100))
+    after_each_step(monkeypatch, lambda runner, _: next(runner.detector.parameters()).data.add_(sum(draw()) / 100))
     detectors = []
     for seed in (1, 2):
         seed_all(seed)

@@ -17,7 +17,7 @@ from davnet.errors import DavnetError, InputError
 _MOST_WORKERS = 8
 
 
-class Team:
+class Ranks:
     """Joins the processes that ``torchrun`` started, or starts ``devices - 1`` more copies of this program."""
 
     def __init__(self, device: str | torch.device = "auto", devices: int | None = None) -> None:
@@ -39,7 +39,7 @@ class Team:
             plugins=[TorchElasticEnvironment() if elastic else LightningEnvironment()],
         )
         self.fabric.launch()
-        self.device, self.rank, self.size = self.fabric.device, self.fabric.global_rank, total
+        self.device, self.rank, self.world_size = self.fabric.device, self.fabric.global_rank, total
         self.on_gpu = chosen.type == "cuda"
         self._local = local
 
@@ -48,9 +48,9 @@ class Team:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return self.on_gpu * min(_MOST_WORKERS, max(0, cores // self._local - 1))
 
-    def on_first[Value](self, work: Callable[[], Value]) -> Value:
+    def on_rank_zero[Value](self, work: Callable[[], Value]) -> Value:
         """Only rank 0 does the work. Every rank gets its result, or its error, so that none is left waiting."""
-        if self.size == 1:
+        if self.world_size == 1:
             return work()
         result: Any = None
         error = None
@@ -64,23 +64,23 @@ class Team:
             raise error
         return cast(Value, result)
 
-    def enter_on_first(self, stack: ExitStack, context: AbstractContextManager[object]) -> None:
+    def enter_on_rank_zero(self, stack: ExitStack, context: AbstractContextManager[object]) -> None:
         def enter() -> None:
             stack.enter_context(context)
 
-        self.on_first(enter)
+        self.on_rank_zero(enter)
 
-    def gather[Value](self, own: Value) -> list[Value]:
+    def all_gather[Value](self, own: Value) -> list[Value]:
         """Each rank's value, in order of rank."""
-        values = [own] * self.size
-        if self.size > 1:
+        values = [own] * self.world_size
+        if self.world_size > 1:
             torch.distributed.all_gather_object(values, own)
         return values
 
     def mean(self, tensor: Tensor) -> Tensor:
         return cast(Tensor, self.fabric.all_reduce(tensor, reduce_op="mean"))
 
-    def share_buffers(self, module: torch.nn.Module) -> None:
+    def broadcast_buffers(self, module: torch.nn.Module) -> None:
         """Give every rank the batch-norm statistics of rank 0, which are the ones that get saved."""
-        for buffer in module.buffers() if self.size > 1 else ():
+        for buffer in module.buffers() if self.world_size > 1 else ():
             torch.distributed.broadcast(buffer, src=0)

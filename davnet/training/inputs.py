@@ -14,7 +14,7 @@ def targets_in(batch: Tensors) -> Targets:
     return Targets(batch["boxes"], batch["labels"], batch.get("instances"))
 
 
-class Feeder:
+class InputPipeline:
     """Moves a batch to the detector's device, and augments it."""
 
     def __init__(self, detector: Detector) -> None:
@@ -31,7 +31,7 @@ class Feeder:
         return {"points": points} | {name: each for name, each in targets.items() if each is not None}
 
 
-class FeederAhead(Feeder):
+class OverlappedInputPipeline(InputPipeline):
     """Also finds the ``farthest`` points, and does it all on a stream of its own, beside the step before.
 
     That sampling takes a good part of a step's time, but only one multiprocessor for each scene.

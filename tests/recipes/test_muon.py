@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from davnet.backbones import SparseUNetConfig
-from davnet.training.muon import Muon, hidden_weights, orthogonalised
+from davnet.recipes.muon import Muon, hidden_weights, orthogonalised
 from tests.tiny import tiny_model, tiny_recipe
 from tests.training.runs import train
 
