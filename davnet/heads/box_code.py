@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from davnet import losses
 from davnet.structures import LossTerms
@@ -26,6 +27,7 @@ def encode_heading(yaw: Tensor, bins: int) -> tuple[Tensor, Tensor]:
 
 
 def decode_heading(bin_index: Tensor, residual: Tensor, bins: int) -> Tensor:
+    """The yaw, in radians, of what `encode_heading` gives."""
     return wrap_angle((bin_index + residual / 2) * (math.tau / bins))
 
 
@@ -38,9 +40,21 @@ def heading_losses(logits: Tensor, residuals: Tensor, yaw: Tensor, positive: Ten
     }
 
 
+def sigmoid_scores(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The confidence (B, P) and class probabilities of `Proposals`, for ``logits`` (B, P, classes) of a sigmoid each.
+
+    The probabilities are relative to the best class's, so that the confidence times one is that class's own score.
+    """
+    log_scores = logsigmoid(logits)
+    best = log_scores.amax(dim=-1, keepdim=True)
+    return best[..., 0].exp(), (log_scores - best).exp()
+
+
 def encode_size(sizes: Tensor, priors: Tensor) -> Tensor:
+    """``sizes`` (..., 3) as shares of ``priors`` (..., 3), less 1."""
     return sizes / priors - 1
 
 
 def decode_size(residuals: Tensor, priors: Tensor) -> Tensor:
+    """The reverse of `encode_size`. Sizes stay positive."""
     return priors * torch.clamp(1 + residuals, min=SMALLEST_SIZE)

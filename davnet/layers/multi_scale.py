@@ -1,12 +1,13 @@
 """Pooling at one radius or at several."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from davnet.config import Config
+from davnet.config import METRES, Config
 from davnet.layers.pooling import BallPooling
 from davnet.ops.mlp import SharedMLP, Widths
 
@@ -28,7 +29,9 @@ class MultiScalePooling(nn.Module):
 
 
 class BallConfig(Config):
-    radius: PositiveFloat
+    """One scale of neighbourhood, and the ``widths`` of the MLP on its points."""
+
+    radius: Annotated[PositiveFloat, METRES]
     """Of each neighbourhood, in metres."""
     neighbours: PositiveInt
     """The most points that a neighbourhood holds."""
@@ -45,6 +48,7 @@ class PoolingConfig(BallConfig):
     """Divide each neighbour's offset by the radius, as VoteNet does. Otherwise it stays in metres, as in IA-SSD."""
 
     def build_pooling(self, channels: int) -> BallPooling | MultiScalePooling:
+        """For points that carry ``channels`` features."""
         scales = [
             BallPooling(channels, ball.radius, ball.neighbours, ball.widths, self.offsets_in_radii)
             for ball in (self, *self.more_scales)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from davnet.layers.sparse.engine import Engine
 from davnet.layers.sparse.grid import VoxelGrid
 from davnet.layers.sparse.spconv_engine import SpconvEngine, spconv_has_cuda
+from davnet.ops.sparse import convolve
 
 
 def engine_for(grid: VoxelGrid, dtype: torch.dtype = torch.float32) -> Engine:
@@ -19,6 +20,8 @@ def engine_for(grid: VoxelGrid, dtype: torch.dtype = torch.float32) -> Engine:
 
 
 class SparseConv(nn.Module):
+    """The base of the sparse convolutions. Its weight is (out_channels, x, y, z, in_channels)."""
+
     kernel_size: int
     usual_inputs: int
     """About how many voxels one output reads, where they lie on a surface."""
@@ -28,10 +31,10 @@ class SparseConv(nn.Module):
         weight = torch.randn(out_channels, *[self.kernel_size] * 3, in_channels)  # As in spconv.
         self.weight = nn.Parameter(weight / math.sqrt(self.usual_inputs * in_channels))
 
-    def _run(self, convolve: Callable[[Tensor, Tensor], Tensor], features: Tensor) -> Tensor:
+    def _run(self, operation: Callable[[Tensor, Tensor], Tensor], features: Tensor) -> Tensor:
         # Neither engine has bfloat16 kernels, and spconv would turn to float16, which needs loss scaling.
         with torch.autocast(features.device.type, enabled=False):
-            return convolve(features.to(self.weight.dtype), self.weight)
+            return operation(features.to(self.weight.dtype), self.weight)
 
 
 class SubmanifoldConv(SparseConv):
@@ -40,6 +43,7 @@ class SubmanifoldConv(SparseConv):
     kernel_size, usual_inputs = 3, 9
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """``features`` has a row for each voxel of ``level``."""
         return self._run(level.submanifold, features)
 
 
@@ -49,6 +53,7 @@ class StridedConv(SparseConv):
     kernel_size, usual_inputs = 2, 4
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """``features`` has a row for each voxel of ``level``."""
         return self._run(level.strided, features)
 
 
@@ -58,4 +63,15 @@ class InverseConv(SparseConv):
     kernel_size, usual_inputs = 2, 1
 
     def forward(self, features: Tensor, level: Engine) -> Tensor:
+        """``features`` has a row for each voxel of ``level.coarser``."""
         return self._run(level.inverse, features)
+
+
+class ResamplingConv(SparseConv):
+    """3x3x3 with stride 2, or its transpose, without bias. It always runs on our own engine."""
+
+    kernel_size, usual_inputs = 3, 7
+
+    def forward(self, features: Tensor, reads: Tensor, read_by: Tensor) -> Tensor:
+        """Down, the tables are a `Links`' ``to_fine`` and ``to_coarse``. Up, they swap."""
+        return self._run(lambda rows, weight: convolve(rows, weight, reads, read_by), features)
