@@ -1,19 +1,20 @@
 """Scoring detections against labels."""
 
-from collections.abc import Sequence
+from davnet.metrics.base import Metric, NamedScores, Scores
+from davnet.metrics.indoor import IndoorMetric, IndoorScores, indoor_scores
+from davnet.metrics.kitti import KittiMetric, KittiScores, kitti_scores
+from davnet.metrics.scoring import default_metric, score
 
-from davnet.metrics.indoor import IndoorScores, indoor_scores
-from davnet.metrics.kitti import KittiScores, kitti_frames, kitti_scores
-from davnet.structures.scene import Detections, Scene
-
-__all__ = ["IndoorScores", "KittiScores", "Scores", "indoor_scores", "kitti_scores", "score"]
-
-type Scores = IndoorScores | KittiScores
-
-
-def score(scenes: Sequence[Scene], detections: Sequence[Detections]) -> Scores:
-    """By KITTI's metric if it applies, and by plain AP otherwise."""
-    if frames := kitti_frames(scenes):
-        results = [frame.camera.results(found) for frame, found in zip(frames, detections, strict=True)]
-        return kitti_scores([frame.objects for frame in frames], results)
-    return indoor_scores(scenes, detections)
+__all__ = [
+    "IndoorMetric",
+    "IndoorScores",
+    "KittiMetric",
+    "KittiScores",
+    "Metric",
+    "NamedScores",
+    "Scores",
+    "default_metric",
+    "indoor_scores",
+    "kitti_scores",
+    "score",
+]

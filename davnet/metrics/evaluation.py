@@ -19,7 +19,8 @@ from davnet.errors import InputError
 from davnet.inference.pipeline import detect
 from davnet.inference.plausibility import check_size
 from davnet.inference.preparing import Prepared, prepare
-from davnet.metrics import Scores, score
+from davnet.metrics.base import Metric, Scores
+from davnet.metrics.scoring import check_metric, score
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import Detections, Scene
 
@@ -34,22 +35,30 @@ def evaluate(
     data: DataSource,
     split: str = "val",
     *,
+    metric: Metric | None = None,
     scan_format: ScanFormat | None = None,
     batch_size: int = 1,
     workers: int = 0,
     seed: int = 0,
 ) -> Scores:
-    """Score ``detector`` on scenes or on a folder's ``split``, under its benchmark's protocol if it has one."""
+    """Score ``detector`` on scenes or on a folder's ``split``, under its benchmark's protocol if it has one.
+
+    ``metric`` is by default KITTI's for data in its layout, and otherwise AP at IoU 0.25 and 0.5. ``scan_format`` is as
+    in `scenes_for`. ``seed`` fixes which points are drawn; ``batch_size`` and ``workers`` do not change the scores.
+    """
+    check_metric(metric)
     with _torch_defaults(detector.device):
         scenes = scenes_for(detector, data, split, scan_format)
-        return score(scenes, detect_scenes(detector, scenes, batch_size=batch_size, workers=workers, seed=seed))
+        detections = detect_scenes(detector, scenes, batch_size=batch_size, workers=workers, seed=seed)
+        return score(scenes, detections, metric)
 
 
 def scenes_for(
     detector: "Detector", data: DataSource, split: str, scan_format: ScanFormat | None = None
 ) -> list[Scene]:
-    """What ``scan_format`` leaves unset is as in the detector's training files, but ``ScanFormat()`` is metres, z up.
+    """The scenes that `evaluate` scores.
 
+    What ``scan_format`` leaves unset is as in the detector's training files, but ``ScanFormat()`` is metres, z up.
     In an undivided folder, ``split`` is ``"train"`` or ``"val"`` as the detector's training had them, or ``"all"``.
     """
     return select_scenes(detector, data, split, scan_format)[0]
@@ -89,6 +98,7 @@ def select_scenes(
 
 
 def check_split(data: DataSource, split: str) -> None:
+    """Raise if ``data`` is an undivided folder, and ``split`` is not one that such a folder offers."""
     if split.lower() not in ("train", "val", "all") and is_undivided(data):
         raise InputError(
             f"{data}: there is no split {split!r}, since the folder is not divided. The default, 'val', takes the "

@@ -2,32 +2,40 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated, override
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import Field
 from rich.table import Table
 from rich.text import Text
 
 from davnet import ops
 from davnet.errors import InputError
+from davnet.metrics.base import Metric, Scores
 from davnet.metrics.truth import corrected_labels
 from davnet.structures.scene import Detections, Floats, Integers, Scene
 
 
 @dataclass(frozen=True)
-class IndoorScores:
+class IndoorScores(Scores):
+    """What `IndoorMetric` gives."""
+
     ap: dict[float, dict[str, float]]
     """By IoU threshold and class, in percent. A class with no labelled box is absent."""
     boxes: dict[str, int]
     """How many labelled boxes each class has, absent classes included."""
 
     def mean_ap(self, threshold: float) -> float:
+        """In percent, over the classes that have a labelled box."""
         return float(np.mean(list(self.ap[threshold].values())))
 
+    @override
     def headline(self) -> dict[str, float]:
         return {f"mAP@{threshold:g}": self.mean_ap(threshold) for threshold in self.ap}
 
+    @override
     def as_dict(self) -> dict[str, float | dict[str, float]]:
         """Keys such as ``"AP@0.25"`` and ``"mAP@0.25"``."""
         result: dict[str, float | dict[str, float]] = {}
@@ -35,6 +43,7 @@ class IndoorScores:
             result |= {f"AP@{threshold:g}": by_class, f"mAP@{threshold:g}": self.mean_ap(threshold)}
         return result
 
+    @override
     def __rich__(self) -> Table:
         table = Table("class")
         for heading in ("boxes", *(f"AP@{threshold:g}" for threshold in self.ap)):
@@ -45,6 +54,16 @@ class IndoorScores:
         table.add_section()
         table.add_row("mAP", str(sum(self.boxes.values())), *(f"{self.mean_ap(each):.1f}" for each in self.ap))
         return table
+
+
+class IndoorMetric(Metric):
+    """Average precision by class at each 3D IoU threshold, as the area under the precision envelope."""
+
+    thresholds: tuple[Annotated[float, Field(ge=0, lt=1)], ...] = Field(default=(0.25, 0.5), min_length=1)
+
+    @override
+    def score(self, scenes: Sequence[Scene], detections: Sequence[Detections]) -> IndoorScores:
+        return indoor_scores(scenes, detections, self.thresholds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +143,7 @@ def precision_envelope(correct: NDArray[np.bool_]) -> Floats:
 
 
 def average_precision(correct: NDArray[np.bool_], labelled: int) -> float:
+    """From 0 to 1, for ``correct`` (D,) in order of falling score and a class with ``labelled`` boxes."""
     return float(precision_envelope(correct).sum() / labelled)
 
 

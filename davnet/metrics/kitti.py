@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 import torch
@@ -16,8 +16,9 @@ from davnet.data.duplicates import are_duplicates
 from davnet.data.layouts.kitti import KittiObjects, KittiScene
 from davnet.data.layouts.kitti.camera import LEVEL_CAMERA
 from davnet.errors import InputError
+from davnet.metrics.base import Metric, Scores
 from davnet.metrics.matching import Pairs, claim
-from davnet.structures.scene import Floats, Scene
+from davnet.structures.scene import Detections, Floats, Scene
 
 
 class _Class(NamedTuple):
@@ -46,20 +47,25 @@ _AVERAGED = {"R40": slice(1, None), "R11": slice(None, None, 4)}
 
 
 @dataclass(frozen=True)
-class KittiScores:
+class KittiScores(Scores):
+    """What `KittiMetric` gives. The headline is each class's moderate 3D AP."""
+
     ap: dict[str, dict[str, list[float | None]]]
     """In percent, by measure (such as ``"3d_R40"``), class and difficulty. None, or left out, if nothing is labelled.
 
     Measures that end in ``_loose`` ask for IoU 0.5 of cars and 0.25 of the others, in place of 0.7 and 0.5.
     """
 
+    @override
     def headline(self) -> dict[str, float]:
         moderate = {(key, name): row[1] for key in ("3d_R40", "3d_R40_loose") for name, row in self.ap[key].items()}
         return {f"{name} {key}": value for (key, name), value in moderate.items() if value is not None}
 
+    @override
     def as_dict(self) -> dict[str, Any]:
         return self.ap
 
+    @override
     def __rich__(self) -> Table:
         table = Table("class", "measure", "IoU")
         for difficulty in _DIFFICULTIES:
@@ -71,6 +77,18 @@ class KittiScores:
                 table.add_row(name, f"{view} R40", f"{_CLASSES[name][bool(loose)]}", *values)
             table.add_section()
         return table
+
+
+class KittiMetric(Metric):
+    """KITTI's official metric. It needs each frame's camera, and so scenes in KITTI's layout."""
+
+    @override
+    def score(self, scenes: Sequence[Scene], detections: Sequence[Detections]) -> KittiScores:
+        frames = [scene for scene in scenes if isinstance(scene, KittiScene)]
+        if len(frames) < len(scenes):
+            raise InputError("KittiMetric needs each frame's camera, so it only scores data in KITTI's layout")
+        results = [frame.camera.results(found) for frame, found in zip(frames, detections, strict=True)]
+        return kitti_scores([frame.objects for frame in frames], results)
 
 
 def kitti_frames(scenes: Sequence[Scene]) -> list[KittiScene]:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StageRecall:
+    """What one sampler keeps."""
+
     sampler: str
     points: int
     """Kept in each scene."""
@@ -30,6 +32,8 @@ class StageRecall:
 
 @dataclass(frozen=True)
 class Recall:
+    """What `sampling_recall` gives. `rich.print` shows it as a table."""
+
     stages: list[StageRecall]
     """The input, then each sampler in the order that they run."""
     objects: int
@@ -47,7 +51,10 @@ class Recall:
 def sampling_recall(
     detector: "Detector", data: DataSource, split: str = "val", *, classes: Sequence[str] | None = None, seed: int = 0
 ) -> Recall:
-    """For the objects of ``classes``, by default the detector's, in scenes or in a folder's ``split``."""
+    """How many objects keep a point after each sampler, in scenes or in a folder's ``split``.
+
+    It counts the objects of ``classes``, by default the detector's. ``seed`` fixes which points are drawn.
+    """
     classes = classes or detector.config.task.names
     wanted, counts = {name.casefold() for name in classes}, []
     for scene in scenes_for(detector, data, split):

@@ -12,8 +12,8 @@ from davnet.data.layouts.kitti.objects import is_result_file, is_row
 from davnet.data.layouts.listing import files_by_id
 from davnet.errors import InputError
 from davnet.files import as_path, read_json, read_lines, write_json
-from davnet.metrics import Scores, indoor_scores, kitti_scores
-from davnet.metrics.kitti import kitti_frames
+from davnet.metrics import Metric, Scores, kitti_scores, score
+from davnet.metrics.kitti import KittiMetric, kitti_frames
 from davnet.structures.scan_format import STANDARD, ScanFormat
 from davnet.structures.scene import Detections, Scene
 
@@ -42,7 +42,7 @@ def save_results(
 
 
 def list_scenes(folder: Path, scenes: Sequence[Scene]) -> None:
-    """For results on part of a set that has no split to say which part."""
+    """Record which scenes the results in ``folder`` cover, for a data set that has no splits."""
     write_json(folder / _SCENES, [scene.id for scene in scenes])
 
 
@@ -52,8 +52,10 @@ def saved_scenes(folder: Path, scenes: Sequence[Scene]) -> list[Scene]:
     return [scene for scene in scenes if scene.id in saved] or list(scenes)
 
 
-def score_results(folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD) -> Scores:
-    """No scan is read. KITTI's frames may have files of either format."""
+def score_results(
+    folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat = STANDARD, metric: Metric | None = None
+) -> Scores:
+    """Score a folder of saved detections. No scan is read. KITTI's frames may have files of either format."""
     folder = as_path(folder)
     files = files_by_id(folder, SUFFIXES)
     if missing := [scene.id for scene in scenes if scene.id not in files]:
@@ -61,9 +63,9 @@ def score_results(folder: Path, scenes: Sequence[Scene], scan_format: ScanFormat
             f"{folder / missing[0]}.txt: no such file ({len(missing)} of {len(scenes)} are missing); "
             "a scan without detections needs an empty one"
         )
-    if frames := kitti_frames(scenes):
+    if metric in (None, KittiMetric()) and (frames := kitti_frames(scenes)):  # Keeps the files' own image boxes.
         return kitti_scores([each.objects for each in frames], [_as_results(files[each.id], each) for each in frames])
-    return indoor_scores(scenes, [read_results(files[scene.id], scene, scan_format) for scene in scenes])
+    return score(scenes, [read_results(files[scene.id], scene, scan_format) for scene in scenes], metric)
 
 
 def _as_results(path: Path, frame: KittiScene) -> KittiObjects:

@@ -1,4 +1,4 @@
-"""The labels that detections are scored against, without the slips that would distort a score."""
+"""The labels that detections are scored against, without the mistakes that would distort a score."""
 
 import copy
 import warnings
@@ -12,7 +12,7 @@ from davnet.structures.scene import Detections, Scene
 
 
 def corrected_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> list[Scene]:
-    """The scenes with each box once and clear misspellings put right. Warnings name each slip.
+    """The scenes with each box once and clear misspellings corrected. Warnings name each mistake.
 
     Each class weighs the same in a mean, so one box with a name of its own could halve it.
     """
