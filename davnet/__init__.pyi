@@ -26,6 +26,10 @@ from .structures.scene import PointCloud as PointCloud
 from .structures.scene import Scene as Scene
 from .structures.task import ObjectClass as ObjectClass
 from .structures.task import Task as Task
+from .training import Callback as Callback
+from .training import EarlyStopping as EarlyStopping
+from .training import KeepBest as KeepBest
+from .training import TrainingState as TrainingState
 from .training import train as train
 from .views import show as show
 

@@ -94,7 +94,7 @@ def test_a_step_that_cannot_be_replayed_gives_one_warning_and_runs_on(change):
 
 
 def test_a_run_learns_resumes_and_predicts_as_on_the_cpu(tmp_path):
-    recipe = tiny_recipe().replace({"schedule.muon": 2})
+    recipe = tiny_recipe().replace({"schedule.optimiser.type": "MuonConfig"})
 
     def crash(runner, done):
         if done == 35:

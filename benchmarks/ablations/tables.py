@@ -66,7 +66,7 @@ def ideas(options):
         full, sparse = (davnet.recipes.auto(scenes_of(data)[0], minutes=2, sparse=each) for each in (False, True))
         rows = {
             "auto": full,
-            "AdamW alone": full.replace({"schedule.muon": None}),
+            "AdamW alone": full.replace({"schedule.optimiser.type": "AdamWConfig"}),
             "weight decay of 0.01": full.replace({"schedule.weight_decay": 0.01}),
             "one pass": full.replace({"model.refiner.passes": 1}),
             "no nearest point": full.replace({"model.refiner.encoder.surface": False}),

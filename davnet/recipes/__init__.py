@@ -7,16 +7,22 @@ from davnet.errors import InputError
 from davnet.recipes.ablations import ablations
 from davnet.recipes.automatic import auto, pasting_for
 from davnet.recipes.lidar import davnet_kitti, iassd_kitti
+from davnet.recipes.optimisers import AdamWConfig, MuonConfig, OptimiserConfig, OptimiserSettings
 from davnet.recipes.plus import davnet_plus_kitti, davnet_plus_scannet, davnet_plus_sunrgbd
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
 from davnet.recipes.recipe import Recipe
-from davnet.recipes.schedule import CosineCycle, OneCycle, Schedule, StepDecay
+from davnet.recipes.schedule import CosineCycle, Decay, OneCycle, Schedule, StepDecay
 from davnet.recipes.sparse import davnet_sparse_scannet, davnet_sparse_sunrgbd
 from davnet.recipes.tr3d import narrow_tr3d, tr3d_scannet, tr3d_sunrgbd
 
 __all__ = [
+    "AdamWConfig",
     "CosineCycle",
+    "Decay",
+    "MuonConfig",
     "OneCycle",
+    "OptimiserConfig",
+    "OptimiserSettings",
     "Recipe",
     "Schedule",
     "StepDecay",

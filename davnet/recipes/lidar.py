@@ -10,6 +10,7 @@ from davnet.inference.postprocessing import Postprocessing
 from davnet.layers import BallConfig, SetAbstractionConfig, Widths
 from davnet.losses import ContextualCentroidLossConfig, InBoxAssignerConfig
 from davnet.models import DetectorConfig
+from davnet.recipes.optimisers import AdamWConfig
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, Schedule
 from davnet.samplers import CentroidAwareSamplerConfig
@@ -50,7 +51,12 @@ def iassd_kitti() -> Recipe:
         background=kitti.OTHER_CLASSES,
         augmentation=Augmentation(flip_y=True, rotation=math.pi / 4, scale=(0.95, 1.05), pasting=pasting),
         schedule=Schedule(
-            epochs=80, learning_rate=0.01, decay=CosineCycle(), weight_decay=0.01, beta2=0.99, gradient_clip=10
+            epochs=80,
+            learning_rate=0.01,
+            decay=CosineCycle(),
+            weight_decay=0.01,
+            optimiser=AdamWConfig(beta2=0.99),
+            gradient_clip=10,
         ),
     )
 

@@ -39,7 +39,10 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """``bf16`` is for the Newton-Schulz steps alone, and ``graphs`` replays those from a CUDA graph."""
+    """The Muon optimiser, for weight matrices. ``bf16`` is for the Newton-Schulz steps alone.
+
+    ``graphs`` replays those steps from a CUDA graph.
+    """
 
     def __init__(
         self, matrices: Iterable[Tensor], lr: float, weight_decay: float, bf16: bool = False, graphs: bool = False
@@ -51,6 +54,7 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Update the matrices that have a gradient. ``closure`` is not used."""
         (group,) = self.param_groups
         if not (weights := [weight for weight in group["params"] if weight.grad is not None]):
             return
@@ -67,7 +71,7 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_sub_(weights, [updates[str(i)] for i in range(len(weights))], alpha=group["lr"])
 
     def _updates(self, shapes: list[torch.Size], inputs: Tensors) -> Tensors:
-        """By each weight's number. On a GPU like matrices share their products, padded with zeros, which stay zero."""
+        """Each weight's update, by its index. On a GPU, matrices of similar size are zero-padded into one batch."""
         ahead = inputs["ahead"]
         updates = torch.empty_like(ahead)
         sizes = [shape.numel() for shape in shapes]

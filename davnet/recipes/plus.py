@@ -21,6 +21,7 @@ from davnet.layers import SetAbstractionConfig
 from davnet.losses import ContextualCentroidLossConfig, DistanceAssignerConfig
 from davnet.models import DetectorConfig
 from davnet.recipes.lidar import davnet_kitti
+from davnet.recipes.optimisers import MuonConfig
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd
 from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import Schedule
@@ -28,7 +29,7 @@ from davnet.samplers import ClassAwareSamplerConfig, FarthestPointSamplerConfig
 from davnet.structures.task import Task
 
 FULL_WIDTH = 64
-SCHEDULE = Schedule(learning_rate=0.006, muon=2, weight_decay=0.01, gradient_clip=10)
+SCHEDULE = Schedule(learning_rate=0.006, optimiser=MuonConfig(), weight_decay=0.01, gradient_clip=10)
 
 
 def davnet_plus_sunrgbd() -> Recipe:

@@ -8,19 +8,27 @@ from typing import Any, Self, override
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from davnet.config import ComponentConfig, Config
+from davnet.recipes.optimisers import AdamWConfig, OptimiserConfig
+
+DEFAULT_NORM_MOMENTUM = 0.1
+"""Torch's default. A batch norm that is built with another value keeps it, whatever the schedule."""
 
 
 class Decay(ComponentConfig):
+    """The family of learning-rate schedules. A member keeps no state, so that a run can be stretched and resumed."""
+
     @abstractmethod
     def factor(self, epoch: float, epochs: int) -> float:
-        """What multiplies the learning rate at ``epoch`` of ``epochs``."""
+        """What multiplies the learning rate at ``epoch``, which rises with each step from 0 towards ``epochs``."""
 
     def momentum(self, epoch: float, epochs: int) -> float:
-        """Adam's first beta."""
+        """What `OptimiserConfig.set_momentum` gets at that point: for the built-in optimisers, Adam's first beta."""
         return 0.9
 
 
 class StepDecay(Decay):
+    """Multiplies the rate by ``by`` at each of ``at_epochs``."""
+
     at_epochs: tuple[PositiveInt, ...]
     by: PositiveFloat = 0.1
 
@@ -63,7 +71,7 @@ class CosineCycle(Decay):
 
 
 class Schedule(Config):
-    """AdamW, which is Adam when ``weight_decay`` is 0, trains what ``muon`` does not.
+    """A run's length, batch size, optimiser and learning rates.
 
     The run lasts ``steps`` if that is set, else ``minutes``, else ``epochs``. The first two stretch or shrink the
     whole schedule, so a decay at epoch 90 of 180 still comes half way.
@@ -74,28 +82,30 @@ class Schedule(Config):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     plan: tuple[tuple[NonNegativeInt, PositiveInt], ...] = ()
-    """What a run in minutes decided as it went, in pairs: at this step, to end at that one. Each spreads the rest of
-    the schedule over the steps that are left. It goes with ``steps``, and is dropped if those change."""
+    """Written by a run in minutes: a pair ``(step, total steps)`` for each change of its length. Each spreads
+    the rest of the schedule over the remaining steps. It is dropped if ``steps`` changes."""
     learning_rate: PositiveFloat = 0.001
-    muon: PositiveFloat | None = None
-    """If set, Muon trains the hidden layers' matrices, at this multiple of the learning rate and a fixed momentum."""
+    optimiser: OptimiserConfig = AdamWConfig()
     decay: Decay = OneCycle()
     weight_decay: NonNegativeFloat = 0.0
-    beta2: float = Field(default=0.999, ge=0, lt=1)
     gradient_clip: PositiveFloat | None = None
     """The largest norm of all gradients together."""
     halve_norm_momentum_every: PositiveInt | None = None
-    """In epochs: batch norm's momentum falls from 0.5 to 0.001, as in VoteNet. If None, it stays 0.1."""
+    """In epochs: batch norm's momentum falls from 0.5 to 0.001, as in VoteNet. If None, it stays 0.1.
+    A norm that sets another momentum than torch's default keeps it."""
 
     def learning_rate_at(self, step: int) -> float:
+        """The rate of ``step``, counted from 0."""
         return self.learning_rate * self.decay.factor(self._epoch_at(step), self.epochs)
 
-    def betas_at(self, step: int) -> tuple[float, float]:
-        return self.decay.momentum(self._epoch_at(step), self.epochs), self.beta2
+    def momentum_at(self, step: int) -> float:
+        """The optimiser's momentum in ``step``."""
+        return self.decay.momentum(self._epoch_at(step), self.epochs)
 
     def norm_momentum_at(self, step: int) -> float:
+        """Batch norm's momentum in ``step``."""
         if self.halve_norm_momentum_every is None:
-            return 0.1
+            return DEFAULT_NORM_MOMENTUM
         return max(0.5 * math.pow(0.5, self._epoch_at(step) // self.halve_norm_momentum_every), 0.001)
 
     def replanned(self, step: int, steps: int) -> Self:
@@ -103,7 +113,7 @@ class Schedule(Config):
         return self.replace(steps=steps, plan=(*self.plan, (step, steps)))
 
     def as_planned_at(self, step: int) -> Self:
-        """Without what was decided after ``step``."""
+        """Without the changes of length that were made after ``step``."""
         plan = [each for each in self.plan if each[0] <= step]
         return self.replace(steps=plan[-1][1] if plan else None, plan=plan) if self.plan else self
 
@@ -124,6 +134,20 @@ class Schedule(Config):
             case {"plan": [*_, [_, end]]} if end != fields.get("steps"):
                 return {**fields, "plan": ()}
         return fields
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, fields: Any) -> Any:
+        """Checkpoints up to format 2, and their ``recipe.json``, hold the optimiser's settings as two fields here."""
+        if not isinstance(fields, dict) or "optimiser" in fields:
+            return fields
+        old = {name: fields[name] for name in ("muon", "beta2") if name in fields and name not in cls.model_fields}
+        if not old:
+            return fields
+        optimiser = {"type": "MuonConfig", "lr_scale": old["muon"]} if old.get("muon") else {"type": "AdamWConfig"}
+        if "beta2" in old:
+            optimiser["beta2"] = old["beta2"]
+        return {name: value for name, value in fields.items() if name not in old} | {"optimiser": optimiser}
 
     @model_validator(mode="after")
     def _plan_goes_forward(self) -> Self:

@@ -7,7 +7,7 @@ from davnet.training import clock
 
 # Shares of the whole budget.
 _TOLERANCE = 0.01
-"""A plan stands while it would end this near the deadline, or within a tenth of the time that is left."""
+"""A plan is kept while it would end this near the deadline, or within a tenth of the time that is left."""
 _OVERTIME = 0.04
 """After a sudden slowdown, the last few steps may take this much more, so that the learning rate still comes down."""
 _SAMPLING, _SAMPLE_EVERY = 0.005, 0.15
@@ -21,11 +21,11 @@ _REPORT_SECONDS, _NOTICEABLE_SECONDS = 0.5, 10
 
 @dataclass
 class Budget:
-    """A run's time. A round is the steps between two looks at the clock."""
+    """A run's time. A round is the steps between two calls of `tick`; checkpoints store these fields by name."""
 
     seconds: float
     spent: float = 0
-    """Over all sittings, up to the last look at the clock."""
+    """Seconds up to the last tick, including those before a resume."""
     rounds: list[tuple[int, float]] = field(default_factory=list)
     """The steps and seconds of the latest rounds."""
     steps_a_scene: float = 0
@@ -34,20 +34,20 @@ class Budget:
     next_sample: float = 0
 
     def __post_init__(self) -> None:
-        self._looked = clock.now()
+        self._last_tick = clock.now()
 
     def state(self) -> dict[str, Any]:
-        """The arguments that make this budget again."""
-        self.look()
+        """The constructor's arguments, for a checkpoint."""
+        self.tick()
         return asdict(self)
 
-    def look(self, steps: int = 0) -> None:
-        """Count the time since the last look, as a round if ``steps`` were taken in it."""
-        before, self._looked = self._looked, clock.now()
-        self.spent += self._looked - before
+    def tick(self, steps: int = 0) -> None:
+        """Count the time since the last tick, as a round if ``steps`` were taken in it."""
+        before, self._last_tick = self._last_tick, clock.now()
+        self.spent += self._last_tick - before
         if not steps:
             return
-        self.rounds.append((steps, self._looked - before))
+        self.rounds.append((steps, self._last_tick - before))
         memory = min((self.seconds - self.spent) / 4, _LONGEST_MEMORY_SECONDS)
         held = sum(seconds for _, seconds in self.rounds[1:])  # Without the oldest.
         while len(self.rounds) > _FEWEST_ROUNDS and held >= memory:
@@ -65,8 +65,8 @@ class Budget:
         fitting = max(fitting, min(planned, _LAST_STEPS, int((left + _OVERTIME * self.seconds) / step)))
         return fitting if abs(fitting - planned) * step > max(_TOLERANCE * self.seconds, left / 10) else planned
 
-    def excess(self, val_scenes: int) -> str | None:
-        """Why the budget cannot be kept, if that is plain before training has really begun."""
+    def overrun_warning(self, val_scenes: int) -> str | None:
+        """Why the budget cannot be kept, if that is already clear after the first steps."""
         scoring = self._scoring_seconds(val_scenes)
         earliest_end = max(self.spent, (1 - _MOST_FOR_SCORING) * self.seconds) + scoring
         if earliest_end - self.seconds <= max(self.seconds / 10, _NOTICEABLE_SECONDS):
@@ -88,10 +88,10 @@ class Budget:
         affordable = int(_SAMPLING * self.seconds / (self.steps_a_scene * step)) if self.steps_a_scene else 0
         return min(val_scenes, max(2, affordable))
 
-    def scored(self, scenes: int) -> None:
-        """Learn from the time since the last look, in which so many val scenes were scored."""
+    def record_scoring(self, scenes: int) -> None:
+        """Update the cost of scoring: the time since the last tick went into scoring so many val ``scenes``."""
         before = self.spent
-        self.look()
+        self.tick()
         steps = (self.spent - before) / (self._step_seconds() or self.seconds)
         self.steps_a_scene = (self.steps_a_scene * self.scenes_timed + steps) / (self.scenes_timed + scenes)
         self.scenes_timed += scenes
@@ -104,7 +104,7 @@ class Budget:
         return val_scenes * self.steps_a_scene * (self._step_seconds() or 0)
 
     def _step_seconds(self) -> float | None:
-        """Without the longest round, which may hold compiling or a stall, and so says little of those to come."""
+        """The mean time of a step. The longest round is left out, since it may include compiling or a stall."""
         if len(self.rounds) < 2:
             return None
         steps, seconds = zip(*sorted(self.rounds, key=lambda each: each[1])[:-1], strict=True)

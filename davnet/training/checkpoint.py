@@ -2,10 +2,11 @@
 
 import hashlib
 import io
+import pickle
 import struct
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from davnet.recipes import Recipe
 from davnet.structures.scan_format import ScanFormat
 from davnet.structures.scene import Scene
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Torch's file is a zip archive. It ends with a record of 22 bytes, the last two being the length of a comment.
 _END_RECORD, _END_RECORD_BYTES = b"PK\5\6", 22
@@ -41,6 +42,12 @@ class Checkpoint:
     """The state of the `Budget`, if the number of steps follows the clock."""
     format_fields: list[str] | None = None
     """Those of the scan format that were set, which decides whether a file's header overrules its unit."""
+    callbacks: dict[str, Any] = field(default_factory=dict)
+    """Each callback's ``state_dict``."""
+    validated_step: int | None = None
+    """The step of the latest validation that the callbacks have seen."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """That validation's headline."""
 
     def scan_format(self) -> ScanFormat:
         """As the run was given it. Format 1 read no headers, so its unit always holds."""
@@ -49,6 +56,7 @@ class Checkpoint:
         return stored.overridden(unit=stored.unit) if stated else stored
 
     def save(self, path: Path) -> None:
+        """Replace ``path`` atomically, unless a tensor is not finite or `load` could not read the result."""
         try:
             check_finite(path, self._tensors())
         except InputError as error:
@@ -56,14 +64,13 @@ class Checkpoint:
                 f"step {self.step} cannot be saved as {error}. The last good checkpoint is kept. Look for stray points "
                 "with 'davnet check', or start again with a lower schedule.learning_rate."
             ) from None
-        # In memory first, since torch reports a full disk as a fault of its own.
-        archive = io.BytesIO()
-        torch.save(vars(self) | {"format": FORMAT_VERSION, "recipe": self.recipe.model_dump_json()}, archive)
+        archive = _serialised(vars(self) | {"format": FORMAT_VERSION, "recipe": self.recipe.model_dump_json()})
         with atomic_write(path) as file:
-            file.write(_with_digest(archive.getvalue()))
+            file.write(_with_digest(archive))
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read and verify ``path``, without running any code from it. Tensors are on the CPU."""
         with reading(path, "a davnet checkpoint"):
             if not _is_intact(data := path.read_bytes()):
                 raise InputError(
@@ -84,7 +91,25 @@ class Checkpoint:
             for name, optimiser in self.optimisers.items()
             for index, state in optimiser["state"].items()
             for key, value in state.items()
+            if isinstance(value, Tensor)
         }
+
+
+def _serialised(fields: dict[str, Any]) -> bytes:
+    """In memory, since torch reports a full disk as a fault of its own."""
+    archive = io.BytesIO()
+    try:
+        torch.save(fields, archive)
+        archive.seek(0)
+        unsafe = ", ".join(sorted(torch.serialization.get_unsafe_globals_in_checkpoint(archive)))
+    except (pickle.PickleError, AttributeError, TypeError) as error:
+        unsafe = str(error)
+    if unsafe:
+        raise InputError(
+            f"the state_dict of a callback or optimiser holds what a checkpoint cannot load safely ({unsafe}); keep to "
+            "tensors, Python's own numbers and strings, and lists and dicts of them"
+        )
+    return archive.getvalue()
 
 
 def _with_digest(archive: bytes) -> bytes:

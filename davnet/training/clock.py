@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 
 def now() -> float:
+    """Monotonic seconds."""
     return time.monotonic()
 
 
 class Periodic:
-    """Work to repeat every so many seconds, or more seldom if it would take over a tenth of the time."""
+    """Work to repeat every so many seconds, or less often if it would take over a tenth of the time."""
 
     def __init__(self, work: Callable[[int], object], seconds: float) -> None:
         self.work = work
@@ -17,9 +18,11 @@ class Periodic:
         self._due = now() + seconds
 
     def is_due(self) -> bool:
+        """Whether its interval has passed."""
         return now() >= self._due
 
     def run(self, step: int) -> None:
+        """Do the work, and start the next interval."""
         started = now()
         self.work(step)
         ended = now()

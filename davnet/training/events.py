@@ -21,6 +21,7 @@ def opening(first_step: int) -> bytes:
 
 
 def scalars(step: int, values: Mapping[str, float]) -> bytes:
+    """One record that holds ``values`` for ``step``."""
     event = Event(step=step)
     for name, value in values.items():
         event.summary.MergeFrom(scalar(name, value))

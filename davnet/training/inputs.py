@@ -11,6 +11,7 @@ from davnet.structures import Targets
 
 
 def targets_in(batch: Tensors) -> Targets:
+    """The labels among a step's input tensors."""
     return Targets(batch["boxes"], batch["labels"], batch.get("instances"))
 
 

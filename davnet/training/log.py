@@ -1,16 +1,19 @@
-"""What a run reports: a progress bar, ``metrics.jsonl`` and TensorBoard."""
+"""What a run reports: a progress bar, ``metrics.jsonl``, TensorBoard and the user's loggers."""
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Self, override
+from typing import Any, Self, override
 
+from lightning_fabric.loggers import Logger
 from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from davnet.errors import InputError
 from davnet.files import atomic_write, naming
 from davnet.training import events
 from davnet.training.run_folder import RunFolder
@@ -18,8 +21,17 @@ from davnet.training.run_folder import RunFolder
 _ROW = TypeAdapter(dict[str, int | float])
 
 
+def check_loggers(loggers: Sequence[Logger]) -> None:
+    """Raise unless all have the methods of Fabric's `Logger`, which ``lightning`` ships as a class of its own."""
+    methods = "log_metrics", "log_hyperparams", "save", "finalize"
+    if not isinstance(loggers, Sequence) or any(
+        isinstance(each, type) or not hasattr(each, name) for each in loggers for name in methods
+    ):
+        raise InputError(f"loggers must be a list of Lightning Fabric's loggers, such as CSVLogger, got {loggers!r}")
+
+
 class Log:
-    """Reports nothing, as every rank but the first should."""
+    """Reports nothing, for the ranks other than 0."""
 
     def __enter__(self) -> Self:
         return self
@@ -28,16 +40,22 @@ class Log:
         pass
 
     def advance(self, step: int, steps: int | None) -> None:
-        pass
+        """Show that ``step`` of ``steps`` is done."""
 
     def write(self, step: int, values: Mapping[str, float]) -> None:
-        pass
+        """Record losses or scores."""
+
+    def flush(self) -> None:
+        """Write out whatever is still buffered."""
 
 
 class RunLog(Log):
-    """Forgets whatever an interrupted run logged after ``start``, since those steps are taken again."""
+    """Its own files drop whatever an interrupted run logged after ``start``, since those steps are taken again."""
 
-    def __init__(self, folder: RunFolder, start: int, progress: bool) -> None:
+    def __init__(
+        self, folder: RunFolder, start: int, progress: bool, loggers: Sequence[Logger], hyperparameters: dict[str, Any]
+    ) -> None:
+        self._loggers, self._hyperparameters = loggers, hyperparameters
         self._metrics, self._events = folder.metrics, folder.tensorboard / events.file_name()
         self._console = Console(stderr=True, quiet=not progress)
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
@@ -53,12 +71,22 @@ class RunLog(Log):
             file.writelines(map(_line, rows))
         self._events.parent.mkdir(exist_ok=True)
         _append(self._events, events.opening(self._start + 1))
+        for logger in self._loggers:
+            with suppress(NotImplementedError):  # As CSVLogger raises.
+                logger.log_hyperparams(self._hyperparameters)
         self._bar.start()
         return self
 
     @override
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         self._bar.stop()
+        for logger in self._loggers:
+            logger.finalize("success" if error is None else "failed")
+
+    @override
+    def flush(self) -> None:
+        for logger in self._loggers:
+            logger.save()
 
     @override
     def advance(self, step: int, steps: int | None) -> None:
@@ -69,6 +97,8 @@ class RunLog(Log):
     def write(self, step: int, values: Mapping[str, float]) -> None:
         _append(self._metrics, _line({"step": step, **values}))
         _append(self._events, events.scalars(step, values))
+        for logger in self._loggers:
+            logger.log_metrics(dict(values), step)
         if "loss" not in values:
             return
         self._bar.update(self._task, description=f"loss {values['loss']:.2f}")

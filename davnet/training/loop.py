@@ -13,6 +13,7 @@ from davnet.data.loading.batches import Batch, Batches
 from davnet.data.loading.prefetch import load_each
 from davnet.data.loading.seeding import seed_globals
 from davnet.errors import TrainingDivergedError
+from davnet.training.hooks import Hooks
 from davnet.training.log import Log
 from davnet.training.ranks import Ranks
 from davnet.training.step import GRADIENT_NORM, StepRunner
@@ -22,15 +23,23 @@ LOG_EVERY_STEPS = 10
 
 @dataclass(frozen=True)
 class Loop:
+    """Loads batches, takes steps and logs their losses."""
+
     batches: Batches
     ranks: Ranks
     workers: int
+    val_every: int | None = None
+    """The steps between validations, if those do not go by the clock."""
 
-    def run(self, runner: StepRunner, start: int, log: Log) -> Generator[int]:
-        """Take the steps of the runner's schedule, which the caller may change at each pause.
+    def validates_at(self, done: int) -> bool:
+        """Whether ``val_every`` asks for a validation after so many steps."""
+        return self.val_every is not None and done > 0 and done % self.val_every == 0
 
-        It pauses, with the number of steps done, when their losses are known to be finite and more are to come: after
-        each step on a CPU, and after each log line on a GPU, which must be waited for.
+    def run(self, runner: StepRunner, start: int, log: Log, hooks: Hooks) -> Generator[int]:
+        """Take the steps of the runner's schedule, until it ends or a callback asks to stop.
+
+        It yields the number of steps done whenever their losses are known to be finite and more are to come: after
+        each step on a CPU, and after each log line on a GPU. The caller may then change the schedule.
         """
         unread: dict[int, dict[str, Tensor]] = {}
         unlogged: list[Tensor] = []
@@ -45,13 +54,15 @@ class Loop:
                 unread[step] = runner.step(batch.pin_memory() if self.ranks.on_gpu else batch, step)
                 done, names = step + 1, list(unread[step])
                 log.advance(done, runner.schedule.steps)
+                hooks.step_ended(done, unread[step])
                 last = done == runner.schedule.steps
-                logs = last or done % LOG_EVERY_STEPS == 0
+                logs = last or done % LOG_EVERY_STEPS == 0 or self.validates_at(done)
                 if self.ranks.on_gpu and not logs:
                     continue
                 unlogged.append(self._checked(unread, names))
                 unread.clear()
-                if logs:
+                last = hooks.should_stop() or last
+                if logs or last:
                     rate = runner.schedule.learning_rate_at(step)
                     self.ranks.on_rank_zero(partial(log.write, done, _means(unlogged, names) | {"learning_rate": rate}))
                     unlogged.clear()
@@ -69,7 +80,7 @@ class Loop:
         table = self.ranks.mean(torch.stack([torch.stack(list(terms.values())) for terms in values.values()])).cpu()
         for step, finite in zip(values, table.isfinite(), strict=True):
             if not finite.all():
-                terms = ", ".join(name for name, sound in zip(names, finite, strict=True) if not sound)
+                terms = ", ".join(name for name, is_finite in zip(names, finite, strict=True) if not is_finite)
                 scenes = ", ".join(self.batches.scenes[index].id for index in self.batches.scenes_at(step))
                 raise TrainingDivergedError(
                     f"step {step + 1}: {terms} stopped being finite, on scenes {scenes}. The last good checkpoint is "

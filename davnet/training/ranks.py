@@ -44,7 +44,7 @@ class Ranks:
         self._local = local
 
     def loader_workers(self) -> int:
-        """Enough to keep a GPU fed. On a CPU, training itself can use every core."""
+        """How many loader workers keep a GPU busy. On a CPU, training itself can use every core."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return self.on_gpu * min(_MOST_WORKERS, max(0, cores // self._local - 1))
 
@@ -65,6 +65,8 @@ class Ranks:
         return cast(Value, result)
 
     def enter_on_rank_zero(self, stack: ExitStack, context: AbstractContextManager[object]) -> None:
+        """Enter ``context`` on rank 0 alone, for as long as ``stack`` lasts."""
+
         def enter() -> None:
             stack.enter_context(context)
 
@@ -78,6 +80,7 @@ class Ranks:
         return values
 
     def mean(self, tensor: Tensor) -> Tensor:
+        """The element-wise mean over the ranks."""
         return cast(Tensor, self.fabric.all_reduce(tensor, reduce_op="mean"))
 
     def broadcast_buffers(self, module: torch.nn.Module) -> None:

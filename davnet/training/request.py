@@ -18,6 +18,8 @@ from davnet.training.planning import new_recipe, resumed_recipe
 
 @dataclass(frozen=True)
 class Request:
+    """The arguments of `davnet.train` that decide the recipe and data. ``changes`` are by dotted path."""
+
     recipe: Recipe | str
     changes: Mapping[str, Any]
     data: DataSource
@@ -25,13 +27,13 @@ class Request:
     scan_format: ScanFormat | None
 
     def new(self, start: DetectorConfig | None, gpus: int) -> tuple[Recipe, RunData]:
-        """``start`` is the model that the weights will come from."""
+        """A new run's recipe and data. ``start`` is the model that the weights will come from."""
         data = RunData.read(self.data, self.val, self._format(start), start.split if start else None)
         changes = {**self.changes, "model.scan_format": data.scan_format, "model.split": data.split_record()}
         return new_recipe(self.recipe, data.train, changes, gpus, start), data
 
     def resumed(self, stored: Checkpoint) -> tuple[Recipe, RunData] | None:
-        """None if the stored run took no step and other settings are asked for, so that it starts afresh."""
+        """A resumed run's recipe and data. None if it took no step and other settings are asked for: it restarts."""
         model = stored.recipe.model
         if (scan_format := self._format(model)) == model.scan_format:
             scan_format = stored.scan_format()
@@ -52,6 +54,6 @@ class Request:
         return isinstance(self.recipe, Recipe) and self.recipe.schedule.steps is not None
 
     def _format(self, before: DetectorConfig | None) -> ScanFormat:
-        """What ``scan_format`` leaves unset is as in the recipe, or else in the model that the run goes on from."""
+        """What ``scan_format`` leaves unset is as in the recipe, or else in the model that the run starts from."""
         known = STANDARD if isinstance(self.recipe, str) else self.recipe.model.scan_format
         return laid_over(self.scan_format, before.scan_format if before and known == STANDARD else known)

@@ -15,6 +15,8 @@ _NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.E
 
 
 class RunFolder:
+    """The paths of a run's files."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.checkpoint = root / "checkpoint.pt"
@@ -28,7 +30,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
-        """Hold the folder for one run. The lock ends with the process, however that dies."""
+        """Lock the folder for one run, unless it would overwrite another. The lock ends with the process."""
         self.root.mkdir(parents=True, exist_ok=True)
         try:
             lock = self._lock()

@@ -1,7 +1,7 @@
 """One optimiser step. Nothing in it reads a value back from the device."""
 
 from contextlib import nullcontext
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from lightning_fabric import Fabric
@@ -11,11 +11,11 @@ from davnet.config import Config
 from davnet.data.loading.batches import Batch
 from davnet.devices import has_fast_bfloat16
 from davnet.models import Detector
-from davnet.ops.cuda.graphs import Replay, Tensors, is_built_in, refusing_to_wait
-from davnet.recipes import Schedule
-from davnet.recipes.muon import Muon, hidden_weights
+from davnet.ops.cuda.graphs import Replay, Tensors, is_built_in, refusing_to_wait, settings_of
+from davnet.recipes import OptimiserSettings, Schedule
 from davnet.structures import LossTerms
 from davnet.training.inputs import InputPipeline, OverlappedInputPipeline, targets_in
+from davnet.training.optimisation import NormMomentum, build_optimisers, set_learning_rate
 
 GRADIENT_NORM = "gradient_norm"
 
@@ -41,7 +41,7 @@ class Objective(nn.Module):
         self.bf16 = bf16
 
     def forward(self, inputs: Tensors) -> LossTerms:
-        """Takes what a `InputPipeline` gives."""
+        """Scalar loss terms, for what an `InputPipeline` gives."""
         points = inputs["points"]
         # Not Fabric's own mixed precision, which would round the input's coordinates too. Torch's cache of rounded
         # weights lasts until the outermost autocast ends, which would be the whole run.
@@ -64,45 +64,35 @@ class StepRunner:
         self.fabric = fabric
         self.execution = execution = execution or Execution()
         bf16 = execution.precision == "bf16" or (execution.precision == "auto" and has_fast_bfloat16(fabric.device))
-        graphs = fabric.device.type == "cuda" and execution.cuda_graphs is not False
-
-        hidden = hidden_weights(detector) if schedule.muon else []
-        others = [each for each in detector.parameters() if not any(each is matrix for matrix in hidden)]
-        settings: dict[str, Any] = {"lr": schedule.learning_rate, "weight_decay": schedule.weight_decay}
-        self.optimisers: dict[str, torch.optim.Optimizer] = {"adam": torch.optim.AdamW(others, **settings, fused=True)}
-        if schedule.muon:
-            self.optimisers["muon"] = Muon(
-                hidden, **settings, bf16=bf16 and fabric.device.type == "cuda", graphs=graphs
-            )
+        on_gpu = fabric.device.type == "cuda"
+        self._graphs = on_gpu and execution.cuda_graphs is not False
+        settings = OptimiserSettings(schedule.learning_rate, schedule.weight_decay, bf16 and on_gpu, self._graphs)
+        self.optimisers = build_optimisers(schedule.optimiser, detector, settings)
 
         self._objective = Objective(detector, bf16)
         if execution.compile:
             self._objective.compile(dynamic=False)
-        self._built_in = is_built_in(detector)
-        self._feed, self.replay = InputPipeline(detector), None
-        if graphs and detector.backbone.static_shapes and (self._built_in or execution.cuda_graphs):
-            # Gradients are added in any order, and then rounded.
-            self.replay = Replay("The training step", fabric.device, tolerances={"gradient": 0.05})
-            # Other components might move the points, and still pass the picks on.
-            self._feed = OverlappedInputPipeline(detector, detector.backbone.farthest_count if self._built_in else 0)
+        self._pipeline = InputPipeline(detector)
+        self.replay: Replay | None = None
+        self._inspect_detector()
 
-        self._buffers = list(detector.buffers())
-        self._parameters = [each for each in detector.parameters() if each.requires_grad]
-        self._norms = [module for module in detector.modules() if isinstance(module, nn.BatchNorm1d)]
-        self._momentum: float | None = None
+        self._norm_momentum = NormMomentum(detector)
+        self._changes, self._just_changed = 0, False
         self._names: list[str] = []
         self._used: list[bool] = []
         for each in detector.state_dict().values() if fabric.world_size > 1 else ():
             torch.distributed.broadcast(each, src=0)
 
     def step(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        """Learn from ``batch``. Returns each loss term and the gradient's norm, still on the device."""
+        """Take step ``step``, counted from 0. Returns each loss term and the gradient's norm, still on the device."""
         self._follow_schedule(step)
-        inputs = self._feed(batch)
-        if self.replay:
-            found = self.replay(self._differentiate, inputs, self._momentum, self._buffers)
+        inputs = self._pipeline(batch)
+        # A detector that changes at every step would be recorded each time, and never replayed.
+        if self.replay and not self._just_changed:
+            found = self.replay(self._differentiate, inputs, (self._norm_momentum.value, self._changes), self._buffers)
         else:
             found = self._differentiate(inputs)
+        self._just_changed = False
 
         gradient = found["gradient"]
         if self.fabric.world_size > 1:
@@ -110,10 +100,42 @@ class StepRunner:
         norm = gradient.norm()
         if self.schedule.gradient_clip is not None:
             gradient.div_((norm / self.schedule.gradient_clip).clamp_(min=1))
-        self._hand_out(gradient)
+        self._assign_gradients(gradient)
         for optimiser in self.optimisers.values():
             optimiser.step()
         return dict(zip(self._names, found["losses"].clone(), strict=True)) | {GRADIENT_NORM: norm}
+
+    def refresh(self) -> None:
+        """Call it after other code may have changed the detector, so that no graph or compiled step ignores that."""
+        settings, hooks = self._settings_now(), _hook_ids(self.detector)
+        if (settings, hooks) == (self._settings, self._hooks):
+            return
+        if self.execution.compile and hooks != self._hooks:
+            torch.compiler.reset()  # Compiled code notices changed settings, but not new hooks.
+        self._changes += 1
+        self._just_changed = True
+        self._inspect_detector()
+
+    def _settings_now(self) -> list[object]:
+        trained = [(id(each), each.requires_grad) for each in self.detector.parameters()]
+        return [trained, [id(each) for each in self.detector.buffers()], self._graphs and settings_of(self.detector)]
+
+    def _inspect_detector(self) -> None:
+        """Find what is trained, and choose between replayed and eager steps."""
+        detector = self.detector
+        self._settings, self._hooks = self._settings_now(), _hook_ids(detector)
+        self._buffers = list(detector.buffers())
+        self._parameters = [each for each in detector.parameters() if each.requires_grad]
+        self._built_in = is_built_in(detector)
+        if not (self._graphs and detector.static_shapes and (self._built_in or self.execution.cuda_graphs)):
+            self._pipeline, self.replay = InputPipeline(detector), None
+            return
+        # Gradients are added in any order, and then rounded.
+        self.replay = self.replay or Replay("The training step", self.fabric.device, tolerances={"gradient": 0.05})
+        # Other components might move the points, and still pass the sampled indices on.
+        count = detector.backbone.farthest_count if self._built_in else 0
+        if not isinstance(self._pipeline, OverlappedInputPipeline) or self._pipeline.farthest_count != count:
+            self._pipeline = OverlappedInputPipeline(detector, count)
 
     def _differentiate(self, inputs: Tensors) -> Tensors:
         """The loss terms, and the gradients of all the parameters in one vector."""
@@ -128,7 +150,7 @@ class StepRunner:
         parts = [torch.zeros_like(each) if each.grad is None else each.grad for each in self._parameters]
         return {"losses": losses.detach(), "gradient": torch.cat([each.flatten() for each in parts])}
 
-    def _hand_out(self, gradient: Tensor) -> None:
+    def _assign_gradients(self, gradient: Tensor) -> None:
         """Give each parameter its part of that vector, laid out as it is itself, which fused optimisers assume."""
         parts = gradient.split([each.numel() for each in self._parameters])
         for parameter, part, used in zip(self._parameters, parts, self._used, strict=True):
@@ -138,15 +160,22 @@ class StepRunner:
             parameter.grad = own if used else None
 
     def _follow_schedule(self, step: int) -> None:
-        rate = self.schedule.learning_rate_at(step)
-        self.optimisers["adam"].param_groups[0].update(lr=rate, betas=self.schedule.betas_at(step))
-        if self.schedule.muon:
-            self.optimisers["muon"].param_groups[0].update(lr=rate * self.schedule.muon)
-        momentum = self.schedule.norm_momentum_at(step)
-        if momentum == self._momentum:
+        schedule = self.schedule
+        for optimiser in self.optimisers.values():
+            set_learning_rate(optimiser, schedule.learning_rate_at(step), schedule.learning_rate)
+        schedule.optimiser.set_momentum(self.optimisers, schedule.momentum_at(step))
+        if not self._norm_momentum.set(schedule.norm_momentum_at(step)):
             return
-        if self.execution.compile and self._momentum is not None:
+        self._settings = self._settings_now()
+        if self.execution.compile and self._names:
             torch.compiler.reset()  # Each momentum compiles anew, and after eight torch would give up.
-        self._momentum = momentum
-        for norm in self._norms:
-            norm.momentum = momentum
+
+
+def _hook_ids(network: nn.Module) -> list[object]:
+    """Changes whenever a hook is added to or removed from ``network``, or a ``forward`` is replaced."""
+    ids: list[object] = []
+    for module in network.modules():
+        ids += *module._forward_pre_hooks, *module._forward_hooks, *module._backward_pre_hooks, *module._backward_hooks
+        ids += (key for each in module._parameters.values() if each is not None for key in each._backward_hooks or ())
+        ids.append(vars(module).get("forward"))
+    return ids

@@ -1,4 +1,4 @@
-"""Ending a run in good order on Ctrl-C, or on the SIGTERM that a cluster sends."""
+"""Ending a run gracefully on Ctrl-C, or on the SIGTERM that a cluster sends."""
 
 import signal
 import sys
@@ -10,21 +10,24 @@ from davnet.errors import DavnetError
 
 
 class Stopped(KeyboardInterrupt):
+    """The signal of that ``number`` has ended the run."""
+
     def __init__(self, number: int) -> None:
         super().__init__("Ctrl-C" if number == signal.SIGINT else signal.Signals(number).name)
         self.number = number
 
 
 class StopRequest:
-    """Holds a signal back until the run has saved itself."""
+    """Defers a signal until the run has saved a checkpoint."""
 
     def __init__(self) -> None:
         self.number = 0
-        """Of the signal that has come, if any has."""
+        """The signal that was received, or 0."""
         self._at_once = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Catch SIGINT and SIGTERM inside, and raise `Stopped` at the end if one came."""
         with ExitStack() as stack:
             on_main_thread = threading.current_thread() is threading.main_thread()
             for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread else ():
@@ -37,7 +40,7 @@ class StopRequest:
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """For long work that comes after saving."""
+        """Inside, a signal raises `Stopped` at once. It is for long work that follows a checkpoint."""
         self._at_once = True
         try:
             if self.number:
@@ -47,10 +50,10 @@ class StopRequest:
             self._at_once = False
 
     def _receive(self, number: int, _: object) -> None:
-        # A second SIGTERM shows no impatience: launchers pass on the one that the whole group has had.
-        insists = number == self.number == signal.SIGINT
+        # Only a second Ctrl-C forces a stop. SIGTERM often comes twice, since launchers forward it to their group.
+        forced = number == self.number == signal.SIGINT
         self.number = number
-        if self._at_once or insists:
+        if self._at_once or forced:
             raise Stopped(number)
 
 

@@ -92,7 +92,7 @@ def test_a_run_with_workers_resumes_and_scores(tmp_path, monkeypatch):
             raise ZeroDivisionError
 
     after_each_step(monkeypatch, crash_once)
-    recipe, before = tiny_recipe().replace({"schedule.muon": 2}), counts()["graph replays"]
+    recipe, before = tiny_recipe().replace({"schedule.optimiser.type": "MuonConfig"}), counts()["graph replays"]
     with pytest.raises(ZeroDivisionError):
         train(tmp_path, recipe, **options)
     assert train(tmp_path, recipe, resume=True, **options).device == torch.device("cuda:1")

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from davnet.backbones import SparseUNetConfig
+from davnet.recipes import MuonConfig
 from davnet.recipes.muon import Muon, hidden_weights, orthogonalised
 from tests.tiny import tiny_model, tiny_recipe
 from tests.training.runs import train
@@ -37,7 +38,7 @@ def test_output_layers_and_those_that_read_coordinates_are_left_to_adam():
 
 def test_a_run_with_it_changes_every_parameter(tmp_path):
     before = tiny_model().build()
-    after = train(tmp_path, tiny_recipe().replace({"schedule.muon": 2}), init=before)
+    after = train(tmp_path, tiny_recipe().replace({"schedule.optimiser.type": "MuonConfig"}), init=before)
     assert not any(torch.equal(*pair) for pair in zip(before.parameters(), after.parameters(), strict=True))
 
 
@@ -45,7 +46,10 @@ def test_it_trains_sparse_convolutions_too(tmp_path):
     backbone = SparseUNetConfig(voxel_size=0.1, widths=(16, 16), blocks=1, seeds=64, out_channels=16)
     recipe = tiny_recipe().replace({"model.backbone": backbone})
     before = recipe.model.build()
-    slow, fast = (train(tmp_path / str(k), recipe.replace({"schedule.muon": k}), init=before, steps=1) for k in (1, 2))
+    slow, fast = (
+        train(tmp_path / str(k), recipe.replace({"schedule.optimiser": MuonConfig(lr_scale=k)}), init=before, steps=1)
+        for k in (1, 2)
+    )
     kernels = [each for each in zip(*(d.parameters() for d in (before, slow, fast)), strict=True) if each[0].dim() == 5]
     moved = [(second - start).norm() / (first - start).norm() for start, first, second in kernels[1:]]
     assert len(moved) == 3  # The first reads bare coordinates, and is left out.

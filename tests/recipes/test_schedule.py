@@ -25,7 +25,7 @@ def test_norm_momentum_halves_down_to_a_floor():
 def test_ia_ssds_cycle_is_the_published_one():
     schedule = recipes.get("iassd-kitti").schedule.replace(steps=100)
     assert [schedule.learning_rate_at(step) for step in (0, 40, 100)] == pytest.approx([0.001, 0.01, 1e-7])
-    assert [schedule.betas_at(step)[0] for step in (0, 40, 100)] == pytest.approx([0.95, 0.85, 0.95])
+    assert [schedule.momentum_at(step) for step in (0, 40, 100)] == pytest.approx([0.95, 0.85, 0.95])
 
 
 def test_a_new_plan_keeps_the_past_and_spreads_the_rest():

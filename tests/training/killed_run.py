@@ -31,7 +31,9 @@ class ShufflerConfig(SamplerConfig):
 
 
 def run(out):
-    recipe = tiny_recipe(steps=35).replace({"model.backbone.stages.0.sampler": ShufflerConfig(), "schedule.muon": 2})
+    recipe = tiny_recipe(steps=35).replace(
+        {"model.backbone.stages.0.sampler": ShufflerConfig(), "schedule.optimiser.type": "MuonConfig"}
+    )
     return train(out, recipe, resume=True, checkpoint_seconds=0)
 
 
