@@ -21,6 +21,7 @@ from davnet.cli.export import export
 from davnet.cli.predict import predict
 from davnet.cli.prepare import prepare
 from davnet.cli.recall import recall
+from davnet.cli.recipe import recipe
 from davnet.cli.show import show
 from davnet.cli.train import train
 from davnet.errors import DavnetError
@@ -63,7 +64,7 @@ def _with_home_expanded(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (demo, check, train, evaluate, predict, show, recall, prepare, convert, export, doctor):
+for _command in (demo, check, recipe, train, evaluate, predict, show, recall, prepare, convert, export, doctor):
     app.command("eval" if _command is evaluate else None)(_with_home_expanded(_command))
 
 

@@ -1,5 +1,7 @@
+"""``davnet eval``."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import rich
 import typer
@@ -9,12 +11,29 @@ from davnet.cli.options import Columns, Data, Device, Plugins, Split, Unit, Up, 
 from davnet.errors import InputError
 from davnet.files import as_path, refuse_to_replace, write_json
 
+if TYPE_CHECKING:
+    from davnet.metrics import Metric
+
+MetricName = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        help="IndoorMetric, KittiMetric, or a plugin's module.Class.  [default: the one that suits the data]",
+    ),
+]
+
+
+def named_metric(name: str | None) -> "Metric | None":
+    """The imported metric of that type, with its default settings."""
+    return None if name is None else davnet.metrics.Metric.model_validate({"type": name})
+
 
 def evaluate(
     data: Data,
     model: Annotated[Path | None, typer.Argument(help="A model file.")] = None,
     predictions: Annotated[Path | None, typer.Option(help="Score this folder of saved detections instead.")] = None,
     split: Split = "val",
+    metric: MetricName = None,
     json: Annotated[Path | None, typer.Option(help="Also write the scores here, in percent.")] = None,
     save: Annotated[
         Path | None, typer.Option(help="Write the detections to this new folder; for KITTI in its format.")
@@ -33,7 +52,7 @@ def evaluate(
     from davnet.metrics.saved_results import list_scenes, save_results, saved_scenes, score_results
 
     import_plugins(plugins)
-    data = as_path(data)
+    data, chosen = as_path(data), named_metric(metric)
     model, predictions, json, save = (each and as_path(each) for each in (model, predictions, json, save))
     if save is not None:
         _check_save(save, data, model)
@@ -53,7 +72,7 @@ def evaluate(
             typer.echo(f"Saved the detections of {len(scenes)} scenes in {save}")
             if json is None and not any(scene.names for scene in scenes):
                 return
-        scores = davnet.metrics.score(scenes, detections)
+        scores = davnet.metrics.score(scenes, detections, chosen)
     else:
         assert predictions is not None
         check_split(data, split)
@@ -62,7 +81,7 @@ def evaluate(
             scenes = saved_scenes(predictions, scenes)
         if json is not None:
             refuse_to_replace(json, _saved_files(predictions, {scene.id for scene in scenes}))
-        scores = score_results(predictions, scenes)
+        scores = score_results(predictions, scenes, metric=chosen)
     if which:
         typer.echo(f"{data} has no splits, so these scores are for {which}: {len(scenes)} in all.")
     rich.print(scores)

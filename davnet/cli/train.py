@@ -1,3 +1,5 @@
+"""``davnet train``."""
+
 import time
 from pathlib import Path
 from typing import Annotated
@@ -5,6 +7,7 @@ from typing import Annotated
 import typer
 
 import davnet
+from davnet.cli.evaluate import MetricName, named_metric
 from davnet.cli.options import (
     Columns,
     Data,
@@ -17,12 +20,13 @@ from davnet.cli.options import (
     parse_settings,
     scan_format,
 )
+from davnet.errors import InputError
 
 _MOST_SECONDS_UNLOADING = 5
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe's name, such as auto, or a run's recipe.json.")],
+    recipe: Annotated[str, typer.Argument(help="A recipe's name, such as auto, or a YAML or JSON file.")],
     data: Data,
     out: Annotated[Path | None, typer.Option(help="The run's folder.  [default: runs/RECIPE-DATA]")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="Fit the schedule into this many steps.")] = None,
@@ -31,6 +35,20 @@ def train(
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the folder.")] = False,
     init: Annotated[Path | None, typer.Option(help="A model or checkpoint to take the first weights from.")] = None,
+    metric: MetricName = None,
+    val_every: Annotated[
+        int | None, typer.Option(min=1, help="Score val every so many steps.  [default: every ten minutes]")
+    ] = None,
+    patience: Annotated[
+        int | None, typer.Option(min=1, help="Stop early after this many validations without a better score.")
+    ] = None,
+    keep_best: Annotated[
+        bool, typer.Option("--keep-best", help="Also save the best model, as best.safetensors.")
+    ] = False,
+    monitor: Annotated[
+        str | None, typer.Option(help="The score for --patience and --keep-best.  [default: the metric's first]")
+    ] = None,
+    minimise: Annotated[bool, typer.Option("--minimise", "--minimize", help="Lower values of it are better.")] = False,
     unit: Unit = None,
     up: Up = None,
     columns: Columns = None,
@@ -57,6 +75,8 @@ def train(
     started = time.monotonic()
     import torch
 
+    from davnet.recipes.config_files import SUFFIXES
+    from davnet.training.monitors import Mode
     from davnet.training.run_folder import RunFolder
 
     # The minutes also cover starting Python and unloading torch at the end, which take about half as long as loading.
@@ -64,8 +84,13 @@ def train(
     import_plugins(plugins)
     folder = RunFolder(out or Path("runs") / f"{Path(recipe).stem}-{data.resolve().name}")
     features = {"model.preprocessing.colour": colour, "model.preprocessing.intensity": intensity}
+    if (monitor or minimise) and not (patience or keep_best):
+        raise InputError("--monitor and --minimise only apply to --patience and --keep-best; give one of those")
+    mode: Mode = "min" if minimise else "max"
+    best = davnet.KeepBest(monitor=monitor, mode=mode) if keep_best else None
+    stopping = davnet.EarlyStopping(patience, monitor=monitor, mode=mode) if patience else None
     davnet.train(
-        davnet.recipes.Recipe.from_file(recipe) if recipe.endswith(".json") else recipe,
+        davnet.recipes.Recipe.from_file(recipe) if recipe.lower().endswith(SUFFIXES) else recipe,
         data,
         folder.root,
         scan_format=scan_format(unit, up, columns),
@@ -75,6 +100,9 @@ def train(
         batch_size=batch_size,
         seed=seed,
         overrides={path: True for path in features if features[path]} | parse_settings(settings),
+        metric=named_metric(metric),
+        val_every=val_every,
+        callbacks=[each for each in (best, stopping) if each],
         resume=resume,
         init=init,
         device=device,
@@ -87,3 +115,5 @@ def train(
     )
     if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
         typer.echo(f"Saved {folder.model} and {folder.report}")
+        if best and best.best is not None:
+            typer.echo(f"Kept {folder.root / best.filename}, which scored {best.best:.4g} at step {best.best_step}")
