@@ -1,5 +1,7 @@
 """Every GPU path, on a driver that only counts. tests/test_null_gpu.py runs these in a process of their own."""
 
+import itertools
+
 import pytest
 import torch
 from lightning_fabric import Fabric
@@ -12,7 +14,7 @@ from davnet.training import checkpoint
 from davnet.training.step import Execution, StepRunner
 from tests.null_gpu.counters import counts, measure
 from tests.tiny import tiny_recipe
-from tests.training.runs import after_each_step, scenes, train
+from tests.training.runs import At, after_each_step, scenes, train
 from tests.training.test_step import RECIPES, batches, with_intensity
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -65,6 +67,55 @@ def test_a_component_that_waits_for_the_card_gives_one_warning_and_runs_eagerly(
     with pytest.warns(RuntimeWarning, match="training step cannot be replayed") as caught:
         step_counts(tiny_recipe(), detector, cuda_graphs=True)
     assert (len(caught), len(calls)) == (1, 2)
+
+
+def counts_by_step(tmp_path, monkeypatch, *callbacks, **options):
+    """The replays and waits from the end of each step to the end of the next, for steps 2 to 7."""
+    for module in (checkpoint, model_file):  # Every value that is read back is 0, which there means not finite.
+        monkeypatch.setattr(module, "check_finite", lambda *_: None)
+    seen = []
+
+    class Count(davnet.Callback):
+        total = 0
+
+        def on_step_end(self, state):
+            self.total += state.loss * state.gradient_norm
+            seen.append(counts())
+
+    train(tmp_path, steps=7, workers=0, callbacks=[*callbacks, Count()], **options)
+    return (
+        [after[key] - before[key] for before, after in itertools.pairwise(seen)] for key in ("graph replays", "waits")
+    )
+
+
+def test_a_callback_that_only_watches_costs_no_wait_and_no_new_graph(tmp_path, monkeypatch):
+    replays, waits = counts_by_step(tmp_path, monkeypatch)
+    assert (replays, waits) == ([2] * 6, [0] * 6)  # Augmentation and the step.
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda voting: voting.requires_grad_(False),
+        lambda voting: voting.eval(),
+        lambda voting: setattr(voting, "scale", 2 * voting.scale),
+    ],
+    ids=["frozen", "mode", "setting"],
+)
+def test_the_step_is_recorded_again_after_a_callback_changes_the_detector(tmp_path, monkeypatch, change):
+    calls, differentiate = [], StepRunner._differentiate
+    monkeypatch.setattr(StepRunner, "_differentiate", lambda *args: calls.append(1) or differentiate(*args))
+    replays, _ = counts_by_step(tmp_path, monkeypatch, At(3, lambda state: change(state.detector.voting)))
+    assert replays == [2, 2, 1, 2, 2, 2]
+    assert len(calls) == 5  # Each recording runs it twice, and one step between them is eager.
+
+
+@pytest.mark.parametrize(("graphs", "expected"), [(None, 4), (True, 3)])
+def test_a_hook_that_a_callback_adds_is_run_or_recorded(tmp_path, monkeypatch, graphs, expected):
+    calls = []
+    add = At(3, lambda state: state.detector.voting.register_forward_hook(lambda *_: calls.append(1)))
+    counts_by_step(tmp_path, monkeypatch, add, cuda_graphs=graphs)
+    assert len(calls) == expected
 
 
 @pytest.mark.parametrize("name", ["auto", "davnet-sunrgbd", "iassd-kitti"])

@@ -26,6 +26,24 @@ def scenes(count=5):
     return made
 
 
+VAL = scenes(6)[5:]
+
+
+class At(davnet.Callback):
+    """Calls ``act`` with the state after one step."""
+
+    def __init__(self, step, act):
+        self.step, self.act = step, act
+
+    def on_step_end(self, state):
+        if state.step == self.step:
+            self.act(state)
+
+
+def crash(_):
+    raise ZeroDivisionError
+
+
 def train(out, recipe=None, data=None, **options):
     return davnet.train(recipe or tiny_recipe(), data or scenes(), out, progress=False, **options)
 

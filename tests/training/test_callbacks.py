@@ -13,9 +13,7 @@ import davnet
 from davnet import Callback, EarlyStopping, InputError, KeepBest
 from davnet.metrics import Metric
 from davnet.training.checkpoint import Checkpoint
-from tests.training.runs import logged, same_weights, scenes, train
-
-VAL = scenes(6)[5:]
+from tests.training.runs import VAL, At, crash, logged, same_weights, train
 
 
 class Recorder(Callback):
@@ -40,19 +38,6 @@ class Recorder(Callback):
 
     def load_state_dict(self, state):
         self.total = state["total"]
-
-
-class At(Callback):
-    def __init__(self, step, act):
-        self.step, self.act = step, act
-
-    def on_step_end(self, state):
-        if state.step == self.step:
-            self.act(state)
-
-
-def crash(_):
-    raise ZeroDivisionError
 
 
 class Script(Callback):

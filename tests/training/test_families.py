@@ -14,8 +14,7 @@ from davnet.recipes import AdamWConfig, Decay, MuonConfig, OptimiserConfig, Reci
 from davnet.training.checkpoint import Checkpoint
 from davnet.training.optimisation import NormMomentum, restore_optimiser, set_learning_rate
 from tests.tiny import tiny_model, tiny_recipe
-from tests.training.runs import logged, same_weights, scenes, train
-from tests.training.test_callbacks import VAL, At, crash
+from tests.training.runs import VAL, At, crash, logged, same_weights, scenes, train
 
 
 class CountingSGD(torch.optim.SGD):

@@ -13,6 +13,7 @@ from davnet.data.loading.batches import Batches
 from davnet.data.transforms.preprocessing import Preprocessing
 from tests.tiny import TASK, tiny_recipe
 from tests.training.runs import logged, scenes, train
+from tests.training.two_ranks import Checksum
 
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 
@@ -38,13 +39,16 @@ def test_ranks_end_with_the_saved_weights_although_one_never_sees_a_box(runs):
 
 
 def test_each_of_five_val_scenes_counts_once_on_two_ranks(runs):
-    alone = davnet.evaluate(davnet.load(runs[0] / "run/model.safetensors"), scenes(5))
-    assert alone.mean_ap(0.25) > 0
+    alone = davnet.evaluate(davnet.load(runs[0] / "run/model.safetensors"), scenes(5), metric=Checksum())
+    assert alone.headline()["checksum"]
     assert json.loads((runs[0] / "run/scores.json").read_text()) == alone.as_dict()
 
 
-def test_only_one_rank_logs_and_a_timed_run_ends(runs):
-    assert [row["step"] for row in logged(runs[0] / "run") if "loss" in row] == list(range(10, 151, 10))
+def test_one_ranks_callback_stops_both_only_one_logs_and_a_timed_run_ends(runs):
+    assert [row["step"] for row in logged(runs[0] / "run") if "loss" in row] == [10, 15, 20, 23]
+    (table,) = runs[0].rglob("metrics.csv")
+    assert len(table.read_text().splitlines()) == 1 + len(logged(runs[0] / "run"))
+    assert (runs[0] / "run/best.safetensors").exists()
     assert (runs[0] / "timed/model.safetensors").exists()
 
 

@@ -16,7 +16,7 @@ from davnet.training.inputs import InputPipeline
 from davnet.training.step import Execution, Objective, StepRunner
 from tests.emulator import emulated
 from tests.tiny import tiny_recipe
-from tests.training.runs import logged, same_weights, scenes, train
+from tests.training.runs import At, logged, same_weights, scenes, train
 
 RECIPES = {
     "tiny": tiny_recipe,
@@ -136,21 +136,30 @@ def test_a_run_in_bf16_learns(tmp_path):
     assert logged(tmp_path)[-1]["loss"] < 0.7 * logged(tmp_path)[0]["loss"]
 
 
-def test_a_compiled_run_stays_compiled_while_the_norms_momentum_falls(tmp_path, monkeypatch):
-    graphs, compile_ = [], torch.compile
+def test_a_compiled_run_stays_compiled_while_the_norms_momentum_falls_and_sees_a_new_hook(tmp_path, monkeypatch):
+    graphs, calls, compile_ = [], [], torch.compile
 
     def count(graph, _):
         graphs.append(graph)
         return graph
 
+    def add_hook(state):
+        state.detector.voting.register_forward_hook(lambda *_: calls.append(1))
+
     monkeypatch.setattr(torch, "compile", lambda function, **options: compile_(function, backend=count, **options))
-    overrides = {"schedule.epochs": 3, "schedule.halve_norm_momentum_every": 1, "model.refiner": None}
+    overrides = {"schedule.epochs": 2, "schedule.halve_norm_momentum_every": 1, "model.refiner": None}
     with torch._dynamo.config.patch(recompile_limit=1, fail_on_recompile_limit_hit=True):
         torch.compiler.reset()
-        train(tmp_path, steps=6, overrides=overrides, compile=True)
-    assert len(graphs) == 3
+        train(tmp_path, steps=4, overrides=overrides, compile=True, callbacks=[At(3, add_hook)])
+    assert (len(graphs), len(calls)) == (3, 1)
 
 
 def test_a_backbone_of_changing_shapes_is_not_compiled(tmp_path):
-    with pytest.raises(davnet.InputError, match="without compiling"):
+    with pytest.raises(davnet.InputError, match=r"model\.backbone has shapes.*without compiling"):
         train(tmp_path, "auto-sparse", steps=1, compile=True)
+
+
+def test_nor_is_such_a_head(tmp_path, monkeypatch):
+    monkeypatch.setattr(type(tiny_recipe().model.build().head), "static_shapes", False, raising=False)
+    with pytest.raises(davnet.InputError, match=r"model\.head has shapes"):
+        train(tmp_path, cuda_graphs=True)
