@@ -9,11 +9,14 @@ import pytest
 import torch
 
 from davnet import InputError
+from davnet.data.loading.batches import Batches
 from davnet.recipes import Recipe
 from davnet.training import run
 from davnet.training.checkpoint import Checkpoint
 from davnet.training.step import StepRunner
+from tests.tiny import tiny_recipe
 from tests.training.runs import after_each_step, logged, same_weights, scenes, train
+from tests.training.test_step import batches
 
 
 class Machine:
@@ -40,6 +43,8 @@ class Machine:
 @pytest.fixture
 def no_learning(monkeypatch):
     monkeypatch.setattr(StepRunner, "step", lambda *_: {"term": torch.ones(())})
+    batch = batches(tiny_recipe())[0]
+    monkeypatch.setattr(Batches, "__getitem__", lambda *_: batch)
 
 
 LOADS = {

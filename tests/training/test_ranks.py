@@ -45,7 +45,7 @@ def test_each_of_five_val_scenes_counts_once_on_two_ranks(runs):
 
 
 def test_one_ranks_callback_stops_both_only_one_logs_and_a_timed_run_ends(runs):
-    assert [row["step"] for row in logged(runs[0] / "run") if "loss" in row] == [10, 15, 20, 23]
+    assert [row["step"] for row in logged(runs[0] / "run") if "loss" in row] == [7, 10, 13]
     (table,) = runs[0].rglob("metrics.csv")
     assert len(table.read_text().splitlines()) == 1 + len(logged(runs[0] / "run"))
     assert (runs[0] / "run/best.safetensors").exists()

@@ -27,7 +27,7 @@ class Checksum(Metric):
 
 class StopOnRankOne(davnet.Callback):
     def on_step_end(self, state):
-        if (state.rank, state.step) == (1, 23):
+        if (state.rank, state.step) == (1, 13):
             state.request_stop()
 
 
@@ -36,15 +36,15 @@ def main(out, devices=None):
     Batches.scenes_at = lambda self, step: [2 * step % 6, 2 * step % 6 + 1]
     options = {"device": "cpu", "devices": devices and int(devices), "progress": False}
     recipe = tiny_recipe().replace({"model.postprocessing.min_confidence": 0}, metric=Checksum())
-    watching = {"callbacks": [StopOnRankOne(), davnet.KeepBest()], "loggers": [CSVLogger(out)], "val_every": 15}
+    watching = {"callbacks": [StopOnRankOne(), davnet.KeepBest()], "loggers": [CSVLogger(out)], "val_every": 7}
     detector = davnet.train(
         recipe, data, out / "run", val=scenes(5), steps=99, checkpoint_seconds=0.2, **watching, **options
     )
-    # The ranks' clocks disagree, and the first one's slows down.
-    rank, ticks = int(os.environ["LOCAL_RANK"]), itertools.count()
-    clock.now = lambda: (next(ticks) / 30) ** 2 if rank == 0 else 1000 * next(ticks)
-    timed = davnet.train(tiny_recipe(), data, out / "timed", minutes=0.25, **options)
-    torch.save(dict(timed.named_parameters()), out / f"timed{rank}.pt")
+    if devices:  # One launcher is enough for this. The ranks' clocks disagree, and the first one's slows down.
+        rank, ticks = int(os.environ["LOCAL_RANK"]), itertools.count()
+        clock.now = lambda: (next(ticks) / 15) ** 2 if rank == 0 else 1000 * next(ticks)
+        timed = davnet.train(tiny_recipe(), data, out / "timed", minutes=0.25, **options)
+        torch.save(dict(timed.named_parameters()), out / f"timed{rank}.pt")
     try:
         davnet.train(tiny_recipe(), data, out / "run", **options)
     except davnet.InputError as error:
