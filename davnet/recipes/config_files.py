@@ -70,6 +70,6 @@ def _fields_beside(kind: type[Config], value: Any, unknown: list[Location]) -> d
         value = copy.deepcopy(value)
         for *parents, name in unknown:
             del reduce(getitem, parents, value)[name]
-        complete = kind.model_validate(value).model_dump(mode="json")
+        complete: Any = kind.model_validate(value).model_dump(mode="json")
         return {location: ", ".join(reduce(getitem, location[:-1], complete)) for location in unknown}
     return {}

@@ -35,7 +35,7 @@ def config_schema(root: type[Config]) -> dict[str, Any]:
 
     targets = {kind: reference["$ref"] for (kind, _), reference in references.items()}
     families = {targets[kind]: family for kind in kinds if (family := _family(kind, targets))}
-    return {"$schema": Generator.schema_dialect} | _with_families({"$ref": targets[root], **schema}, families)
+    return {"$schema": Generator.schema_dialect, **_with_families({"$ref": targets[root], **schema}, families)}
 
 
 def _members(kind: type[Config]) -> list[type[Config]]:

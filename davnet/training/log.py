@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, override
 
-from lightning_fabric.loggers import Logger
+from lightning_fabric.loggers.logger import Logger
 from pydantic import TypeAdapter, ValidationError
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress

@@ -14,6 +14,11 @@ BEST_MODEL = "best.safetensors"
 class _Monitor(Callback):
     """Tracks the best value of one score. NaN never counts as an improvement."""
 
+    best: float | None
+    best_step: int | None
+    since_best: int
+    """How many validations have come since the best one."""
+
     def __init__(self, monitor: str | None, mode: Mode, min_delta: float) -> None:
         if mode not in ("max", "min"):
             raise InputError(f"mode must be 'max' or 'min', got {mode!r}")
@@ -40,9 +45,7 @@ class _Monitor(Callback):
             self.best, self.best_step, self.since_best = state["best"], state["best_step"], state["since_best"]
 
     def _reset(self) -> None:
-        self.best: float | None = None
-        self.best_step: int | None = None
-        self.since_best = 0
+        self.best, self.best_step, self.since_best = None, None, 0
 
     def _update(self, state: TrainingState) -> bool:
         """Count this validation, and return whether it is the best so far."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning_fabric.loggers import Logger
+from lightning_fabric.loggers.logger import Logger
 
 from davnet.data import DataSource
 from davnet.data.loading.batches import Batches
