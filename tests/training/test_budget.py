@@ -9,11 +9,14 @@ import pytest
 import torch
 
 from davnet import InputError
+from davnet.data.loading.batches import Batches
 from davnet.recipes import Recipe
 from davnet.training import run
 from davnet.training.checkpoint import Checkpoint
-from davnet.training.step import Learner
+from davnet.training.step import StepRunner
+from tests.tiny import tiny_recipe
 from tests.training.runs import after_each_step, logged, same_weights, scenes, train
+from tests.training.test_step import batches
 
 
 class Machine:
@@ -31,7 +34,7 @@ class Machine:
 
         monkeypatch.setattr(run, "detect_scenes", detect_slowly)
 
-    def _stepped(self, learner, done):
+    def _stepped(self, runner, done):
         self.seconds += self.load(self.seconds)
         if done == self.stop_at:
             os.kill(os.getpid(), signal.SIGINT)
@@ -39,7 +42,9 @@ class Machine:
 
 @pytest.fixture
 def no_learning(monkeypatch):
-    monkeypatch.setattr(Learner, "step", lambda *_: {"term": torch.ones(())})
+    monkeypatch.setattr(StepRunner, "step", lambda *_: {"term": torch.ones(())})
+    batch = batches(tiny_recipe())[0]
+    monkeypatch.setattr(Batches, "__getitem__", lambda *_: batch)
 
 
 LOADS = {

@@ -11,10 +11,11 @@ from davnet.structures import Targets
 
 
 def targets_in(batch: Tensors) -> Targets:
+    """The labels among a step's input tensors."""
     return Targets(batch["boxes"], batch["labels"], batch.get("instances"))
 
 
-class Feeder:
+class InputPipeline:
     """Moves a batch to the detector's device, and augments it."""
 
     def __init__(self, detector: Detector) -> None:
@@ -32,7 +33,7 @@ class Feeder:
         return {"points": points} | {name: each for name, each in targets.items() if each is not None}
 
 
-class FeederAhead(Feeder):
+class OverlappedInputPipeline(InputPipeline):
     """Also finds the ``farthest`` points, and does it all on a stream of its own, beside the step before.
 
     That sampling takes a good part of a step's time, but only one multiprocessor for each scene.
