@@ -10,6 +10,7 @@ from torch import Tensor
 from davnet.losses.assignment import Assigner, AssignerConfig
 from davnet.losses.masks import squared_centre_distances
 from davnet.structures import Assignment, Proposals, Targets
+from davnet.structures.names import class_key
 from davnet.structures.task import Task
 
 
@@ -53,7 +54,7 @@ class NearestPointsAssignerConfig(AssignerConfig):
 
     @override
     def build(self, task: Task) -> NearestPointsAssigner:
-        named = {name.casefold(): level for name, level in self.levels.items()}
+        named = {class_key(name): level for name, level in self.levels.items()}
         by_size = (int(max(each.size[:2]) >= self.large_from * task.scale) for each in task.classes)
-        levels = [named.get(name.casefold(), level) for name, level in zip(task.names, by_size, strict=True)]
+        levels = [named.get(class_key(name), level) for name, level in zip(task.names, by_size, strict=True)]
         return NearestPointsAssigner(self.count, levels)

@@ -15,6 +15,7 @@ from davnet import ops
 from davnet.errors import InputError
 from davnet.metrics.base import Metric, Scores
 from davnet.metrics.truth import corrected_labels
+from davnet.structures.names import class_key
 from davnet.structures.scene import Detections, Floats, Integers, Scene
 
 
@@ -115,11 +116,11 @@ def match(scenes: Sequence[Scene], detections: Sequence[Detections], thresholds:
     spellings: dict[str, str] = {}
     for names in [*(found.classes for found in detections), *(scene.names for scene in scenes)]:
         for name in names:
-            spellings.setdefault(name.casefold(), name)
+            spellings.setdefault(class_key(name), name)
     number = {key: label for label, key in enumerate(spellings)}
 
     def labels_of(names: Sequence[str]) -> Integers:
-        return np.array([number[name.casefold()] for name in names], dtype=np.int64)
+        return np.array([number[class_key(name)] for name in names], dtype=np.int64)
 
     counts = np.zeros(len(number), dtype=np.int64)
     columns = []

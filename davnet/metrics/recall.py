@@ -12,6 +12,7 @@ from davnet import ops
 from davnet.data import DataSource
 from davnet.errors import InputError
 from davnet.metrics.evaluation import scenes_for
+from davnet.structures.names import class_key
 
 if TYPE_CHECKING:
     from davnet.models import Detector
@@ -56,13 +57,13 @@ def sampling_recall(
     It counts the objects of ``classes``, by default the detector's. ``seed`` fixes which points are drawn.
     """
     classes = classes or detector.config.task.names
-    wanted, counts = {name.casefold() for name in classes}, []
+    wanted, counts = {class_key(name) for name in classes}, []
     for scene in scenes_for(detector, data, split):
         sample = detector.preprocessing.sample(scene.scan, np.random.default_rng(seed))
         if sample.empty:
             continue
         output = detector.infer(sample.points[None])
-        boxes = scene.boxes[[name.casefold() in wanted for name in scene.names]] - np.pad(sample.origin, (0, 4))
+        boxes = scene.boxes[[class_key(name) in wanted for name in scene.names]] - np.pad(sample.origin, (0, 4))
         inside = ops.points_in_boxes(sample.points[:, :3].double(), torch.from_numpy(boxes))
         samplers = ["input", *(type(step.sampler).__name__ for step in output.sampling_steps())]
         kept = [inside, *(inside[step.source[0].cpu()] for step in output.sampling_steps())]

@@ -14,6 +14,7 @@ from davnet.recipes.recipe import Recipe
 from davnet.recipes.schedule import CosineCycle, Decay, OneCycle, Schedule, StepDecay
 from davnet.recipes.sparse import davnet_sparse_scannet, davnet_sparse_sunrgbd
 from davnet.recipes.tr3d import narrow_tr3d, tr3d_scannet, tr3d_sunrgbd
+from davnet.structures.names import class_key
 
 __all__ = [
     "AdamWConfig",
@@ -86,7 +87,7 @@ def get(name: str, data: DataSource | None = None, minutes: float | None = None,
         found = derive_task(scenes)
         known = recipe.model.task.names + recipe.background
         recipe = recipe.replace({"model.task.oriented": found.oriented})
-        if not {name.casefold() for name in found.names} <= {name.casefold() for name in known}:
+        if not {class_key(name) for name in found.names} <= {class_key(name) for name in known}:
             pasting = recipe.augmentation.pasting and pasting_for(scenes, found)
             recipe = recipe.replace(
                 {"model.task.classes": found.classes, "augmentation.pasting": pasting}, background=()

@@ -15,6 +15,7 @@ from davnet.recipes.crowding import most_boxes, with_room
 from davnet.recipes.overlaps import keeping_labels
 from davnet.recipes.plus import FULL_WIDTH, SCHEDULE, plus_model
 from davnet.recipes.recipe import Recipe
+from davnet.structures.names import class_key
 from davnet.structures.scene import Scene
 from davnet.structures.task import Task
 
@@ -91,11 +92,11 @@ def _augmentation(scenes: Sequence[Scene], task: Task, survey: Survey, thin: boo
 
 def pasting_for(scenes: Sequence[Scene], task: Task) -> Pasting | None:
     """Object pasting that fits these scenes, or None if they have boxes enough."""
-    counts = Counter(name.casefold() for scene in scenes for name in scene.names)
+    counts = Counter(class_key(name) for scene in scenes for name in scene.names)
     if counts.total() >= FEW_BOXES:
         return None
     # Far more than a scene holds, since about half find no free place.
-    fill_to = {name: min(20, math.ceil(8 * counts[name.casefold()] / len(scenes))) for name in task.names}
+    fill_to = {name: min(20, math.ceil(8 * counts[class_key(name)] / len(scenes))) for name in task.names}
     return Pasting(fill_to=fill_to, probability=0.8, shift=1.5 * task.scale)
 
 

@@ -7,6 +7,7 @@ import torch
 
 from davnet import ops
 from davnet.inference.postprocessing import Postprocessing
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 
 _LEEWAY = 0.15
@@ -38,7 +39,7 @@ def _overlaps(rules: Postprocessing, scenes: Sequence[Scene]) -> tuple[float, fl
     by_class: dict[str, list[list[float]]] = {}
     for scene in scenes:
         for name, row in zip(scene.names, _largest_overlaps(rules, scene).tolist(), strict=True):
-            by_class.setdefault(name.casefold(), []).append(row)
+            by_class.setdefault(class_key(name), []).append(row)
     least_slips = int(sum(map(len, by_class.values())) >= _BOXES_A_SLIP)
     rows = [
         np.sort([[0, 0], *each], axis=0)[-1 - max(least_slips, len(each) // _BOXES_A_SLIP)]
@@ -50,7 +51,7 @@ def _overlaps(rules: Postprocessing, scenes: Sequence[Scene]) -> tuple[float, fl
 
 def _largest_overlaps(rules: Postprocessing, scene: Scene) -> Floats:
     """(K, 2): each box's largest IoU with one of its class, and with one of another."""
-    classes = np.unique([name.casefold() for name in scene.names], return_inverse=True)[1]
+    classes = np.unique([class_key(name) for name in scene.names], return_inverse=True)[1]
     boxes, largest = torch.tensor(scene.boxes), np.zeros((len(classes), 2))
     compared, x, reach = rules.compared(boxes), scene.boxes[:, 0], scene.boxes[:, 3:5].sum(axis=1) / 2
     order = x.argsort()

@@ -12,7 +12,7 @@ from davnet.models import DetectorConfig
 from davnet.recipes.config_files import read_config, write_config
 from davnet.recipes.schedule import Schedule
 from davnet.recipes.schema import config_schema
-from davnet.structures.names import class_name
+from davnet.structures.names import class_key
 
 
 class Recipe(Config):
@@ -49,6 +49,6 @@ class Recipe(Config):
     def _pastes_known_classes(self) -> Self:
         names, pasting = self.model.task.names, self.augmentation.pasting
         for name in pasting.fill_to if pasting else ():
-            if class_name(name).casefold() not in map(str.casefold, names):
+            if class_key(name) not in map(class_key, names):
                 raise ValueError(f"augmentation.pasting.fill_to has {name!r}, but the classes are {', '.join(names)}")
         return self

@@ -10,6 +10,7 @@ from davnet.errors import InputError
 from davnet.files import PathLike, as_path
 from davnet.models import Detector, DetectorConfig, load
 from davnet.models.model_file import check_finite
+from davnet.structures.names import class_key
 from davnet.structures.task import ObjectClass
 from davnet.training.checkpoint import Checkpoint
 
@@ -40,7 +41,7 @@ def initialise(detector: Detector, start: Start) -> None:
     task, theirs = start.config.task, start.weights
     ours = detector.state_dict()
     misfits = _misfits(ours, theirs)
-    if [name.casefold() for name in task.names] != [name.casefold() for name in detector.config.task.names]:
+    if [class_key(name) for name in task.names] != [class_key(name) for name in detector.config.task.names]:
         misfits += _class_weights(detector)
     reset = dict.fromkeys(_layer(name) for name in misfits)
     fitting = {name: theirs[name] for name in ours if _layer(name) not in reset}
