@@ -21,11 +21,16 @@ from .models import Detector as Detector
 from .models import DetectorConfig as DetectorConfig
 from .models import load as load
 from .structures.scan_format import ScanFormat as ScanFormat
+from .structures.scene import Detection as Detection
 from .structures.scene import Detections as Detections
 from .structures.scene import PointCloud as PointCloud
 from .structures.scene import Scene as Scene
 from .structures.task import ObjectClass as ObjectClass
 from .structures.task import Task as Task
+from .training import Callback as Callback
+from .training import EarlyStopping as EarlyStopping
+from .training import KeepBest as KeepBest
+from .training import TrainingState as TrainingState
 from .training import train as train
 from .views import show as show
 

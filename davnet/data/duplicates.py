@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from davnet import ops
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import LabelFile, place_of
+from davnet.structures.names import class_key
 from davnet.structures.scene import Floats, Scene
 
 _SAME_BOX = 0.9
@@ -22,14 +23,14 @@ def are_duplicates(boxes: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
     """(K,): which of the ``boxes`` repeat an earlier one."""
     repeats = np.full(len(boxes), len(boxes) > 1)
     if len(boxes) > 1:
-        classes = np.unique([name.casefold() for name in names], return_inverse=True)[1]
+        classes = np.unique([class_key(name) for name in names], return_inverse=True)[1]
         earliest_first = -torch.arange(len(boxes), dtype=torch.float64)
         repeats[ops.nms_3d(torch.tensor(boxes), earliest_first, _SAME_BOX, torch.tensor(classes)).numpy()] = False
     return repeats
 
 
-def once_in_file(labels: LabelFile) -> LabelFile:
-    """Without the boxes that repeat an earlier one, which a warning names."""
+def deduplicate_file(labels: LabelFile) -> LabelFile:
+    """``labels`` without the boxes that repeat an earlier one, which a warning names."""
     kept = ~are_duplicates(labels.boxes, labels.names)
     if kept.all():
         return labels
@@ -37,18 +38,27 @@ def once_in_file(labels: LabelFile) -> LabelFile:
     return LabelFile(labels.path, labels.boxes[kept], [*compress(labels.names, kept)], [*compress(labels.rows, kept)])
 
 
-def once_in_scenes(scenes: Sequence[Scene]) -> list[Scene]:
-    """The same for scenes. Those that lose a box are copied."""
-    mended, places = list(scenes), list[str]()
-    for i, scene in enumerate(scenes):
-        kept = ~are_duplicates(scene.boxes, scene.names)
-        if not kept.all():
-            places += [place_of(scene, box) for box in np.flatnonzero(~kept).tolist()]
-            mended[i] = copy.copy(scene)
-            mended[i].boxes, mended[i].names = scene.boxes[kept], tuple(compress(scene.names, kept))
+def deduplicate_scenes(scenes: Sequence[Scene]) -> list[Scene]:
+    """`without_duplicates` for each scene, with one warning that names the boxes."""
+    unique, places = [without_duplicates(scene) for scene in scenes], list[str]()
+    for scene, kept in zip(scenes, unique, strict=True):
+        if kept is not scene:
+            places += [
+                place_of(scene, box) for box in np.flatnonzero(are_duplicates(scene.boxes, scene.names)).tolist()
+            ]
     if places:
         warnings.warn(_message(places, 5), stacklevel=3)
-    return mended
+    return unique
+
+
+def without_duplicates(scene: Scene) -> Scene:
+    """``scene`` itself, or a copy without the boxes that repeat an earlier one."""
+    kept = ~are_duplicates(scene.boxes, scene.names)
+    if kept.all():
+        return scene
+    unique = copy.copy(scene)
+    unique.boxes, unique.names = scene.boxes[kept], tuple(compress(scene.names, kept))
+    return unique
 
 
 def _message(places: list[str], most: int) -> str:

@@ -33,6 +33,8 @@ def export(detector: "Detector", path: PathLike) -> None:
         raise InputError(f"{path}: an exported program is saved as .pt2, and in no other format")
     if not detector.backbone.static_shapes:
         raise InputError("model.backbone has shapes that change with each scan, so it cannot be exported")
+    if detector.preprocessing.features and not detector.config.scan_format.column_names():
+        raise InputError("a program finds named features by position, so train with --columns, as in x,y,z,speed")
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     with torch.no_grad():
         module = _Program(copy.deepcopy(detector).cpu().eval().requires_grad_(False))
@@ -58,7 +60,7 @@ class _Program(nn.Module):
         super().__init__()
         self.detector = detector
         scan_format = detector.config.scan_format
-        self.settings = json.dumps([asdict(detector.preprocessing), scan_format.model_dump()])
+        self.settings = json.dumps([asdict(detector.preprocessing), scan_format.model_dump()], default=dict)
         self.to_their_frame = nn.Buffer(torch.from_numpy(scan_format.their_boxes(np.eye(7))))
         self.to_our_axes = nn.Buffer(torch.from_numpy(scan_format.rotation))
 
@@ -86,7 +88,7 @@ class _Program(nn.Module):
 def _read(points: Tensor, settings: str) -> tuple[PointCloud, Preprocessing]:
     fields, their_format = json.loads(settings)
     scan_format, preprocessing = ScanFormat(**their_format), Preprocessing(**fields)
-    cloud = read_points(points.numpy(), scan_format)
+    cloud = read_points(points.numpy(), scan_format, preprocessing.features)
     check_size(cloud, preprocessing, scan_format.unit)
     return cloud, preprocessing
 

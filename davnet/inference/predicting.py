@@ -27,7 +27,7 @@ def predict(
 ) -> Detections:
     """What `Detector.predict` does."""
     scan_format = format_of(scan, detector.config.scan_format, unit=unit, up=up, columns=columns)
-    cloud = read_points(scan, scan_format)
+    cloud = read_points(scan, scan_format, detector.preprocessing.features)
     check_reading(detector, cloud, scan_format, unit_stated=bool(unit) or states_unit(scan), up_stated=bool(up))
     (result,) = detect(detector, [prepare(cloud, detector.preprocessing, seed, tile)], postprocessing)
     return scan_format.their_detections(result.found)

@@ -12,6 +12,7 @@ from davnet import ops
 from davnet.data import DataSource
 from davnet.errors import InputError
 from davnet.metrics.evaluation import scenes_for
+from davnet.structures.names import class_key
 
 if TYPE_CHECKING:
     from davnet.models import Detector
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StageRecall:
+    """What one sampler keeps."""
+
     sampler: str
     points: int
     """Kept in each scene."""
@@ -30,6 +33,8 @@ class StageRecall:
 
 @dataclass(frozen=True)
 class Recall:
+    """What `sampling_recall` gives. `rich.print` shows it as a table."""
+
     stages: list[StageRecall]
     """The input, then each sampler in the order that they run."""
     objects: int
@@ -47,15 +52,18 @@ class Recall:
 def sampling_recall(
     detector: "Detector", data: DataSource, split: str = "val", *, classes: Sequence[str] | None = None, seed: int = 0
 ) -> Recall:
-    """For the objects of ``classes``, by default the detector's, in scenes or in a folder's ``split``."""
+    """How many objects keep a point after each sampler, in scenes or in a folder's ``split``.
+
+    It counts the objects of ``classes``, by default the detector's. ``seed`` fixes which points are drawn.
+    """
     classes = classes or detector.config.task.names
-    wanted, counts = {name.casefold() for name in classes}, []
+    wanted, counts = {class_key(name) for name in classes}, []
     for scene in scenes_for(detector, data, split):
         sample = detector.preprocessing.sample(scene.scan, np.random.default_rng(seed))
         if sample.empty:
             continue
         output = detector.infer(sample.points[None])
-        boxes = scene.boxes[[name.casefold() in wanted for name in scene.names]] - np.pad(sample.origin, (0, 4))
+        boxes = scene.boxes[[class_key(name) in wanted for name in scene.names]] - np.pad(sample.origin, (0, 4))
         inside = ops.points_in_boxes(sample.points[:, :3].double(), torch.from_numpy(boxes))
         samplers = ["input", *(type(step.sampler).__name__ for step in output.sampling_steps())]
         kept = [inside, *(inside[step.source[0].cpu()] for step in output.sampling_steps())]

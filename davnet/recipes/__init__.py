@@ -7,16 +7,23 @@ from davnet.errors import InputError
 from davnet.recipes.ablations import ablations
 from davnet.recipes.automatic import auto, pasting_for
 from davnet.recipes.lidar import davnet_kitti, iassd_kitti
+from davnet.recipes.optimisers import AdamWConfig, MuonConfig, OptimiserConfig, OptimiserSettings
 from davnet.recipes.plus import davnet_plus_kitti, davnet_plus_scannet, davnet_plus_sunrgbd
 from davnet.recipes.published import davnet_scannet, davnet_sunrgbd, votenet_scannet, votenet_sunrgbd
 from davnet.recipes.recipe import Recipe
-from davnet.recipes.schedule import CosineCycle, OneCycle, Schedule, StepDecay
+from davnet.recipes.schedule import CosineCycle, Decay, OneCycle, Schedule, StepDecay
 from davnet.recipes.sparse import davnet_sparse_scannet, davnet_sparse_sunrgbd
 from davnet.recipes.tr3d import narrow_tr3d, tr3d_scannet, tr3d_sunrgbd
+from davnet.structures.names import class_key
 
 __all__ = [
+    "AdamWConfig",
     "CosineCycle",
+    "Decay",
+    "MuonConfig",
     "OneCycle",
+    "OptimiserConfig",
+    "OptimiserSettings",
     "Recipe",
     "Schedule",
     "StepDecay",
@@ -80,7 +87,7 @@ def get(name: str, data: DataSource | None = None, minutes: float | None = None,
         found = derive_task(scenes)
         known = recipe.model.task.names + recipe.background
         recipe = recipe.replace({"model.task.oriented": found.oriented})
-        if not {name.casefold() for name in found.names} <= {name.casefold() for name in known}:
+        if not {class_key(name) for name in found.names} <= {class_key(name) for name in known}:
             pasting = recipe.augmentation.pasting and pasting_for(scenes, found)
             recipe = recipe.replace(
                 {"model.task.classes": found.classes, "augmentation.pasting": pasting}, background=()

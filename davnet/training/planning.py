@@ -1,4 +1,4 @@
-"""Settling a run's recipe before its first step."""
+"""Resolving a run's recipe before its first step."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from davnet import recipes
 from davnet.backbones import SparseUNetConfig
-from davnet.data.statistics import class_names, derive_task, require_boxes, survey_scans, typical_side
+from davnet.data.statistics import class_names, derive_task, measure_features, require_boxes, survey_scans, typical_side
 from davnet.data.transforms.preprocessing import MEASURED
 from davnet.errors import InputError
 from davnet.models import DetectorConfig
@@ -14,12 +14,14 @@ from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
 from davnet.recipes.automatic import able_to_find, weight_decay_for
 from davnet.recipes.crowding import most_boxes, proposal_count
+from davnet.structures.names import class_key
 from davnet.structures.scene import Scene
 from davnet.structures.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
 from davnet.training.measuring import measured_preprocessing
 
 _INPUT = "model.preprocessing."
+_FEATURES = f"{_INPUT}features"
 _UNLIKE_SCALE = 30
 _NEW_DEFAULTS = ("model.refiner.offsets_from: cluster -> residual", "model.vote_loss.beta: 1.0 -> 0.0")
 """How the same program's recipe differs since format 1. Such a run goes on with the settings that it stored."""
@@ -33,14 +35,19 @@ def new_recipe(
     gpus: int = 0,
     start: DetectorConfig | None = None,
 ) -> Recipe:
-    """``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit."""
+    """``recipe`` with ``changes``, and with its preprocessing measured on ``scenes``.
+
+    ``start`` is the model that the weights will come from. ``auto`` keeps its layers, so that they fit.
+    """
     derived = recipe in ("auto", "auto-sparse")
     if isinstance(recipe, str):
         recipe = recipes.get(recipe, scenes, changes.get("schedule.minutes"), gpus)
         sparse = start and isinstance(start.backbone, SparseUNetConfig)
         if start and (recipe.name == "auto" or (recipe.name == "auto-sparse" and sparse)):
             model = adapted(start, recipe.model.task)
-            recipe = recipe.replace(model=able_to_find(model, scenes, survey_scans(scenes), recipe.augmentation.crop))
+            recipe = recipe.replace(
+                model=able_to_find(model, scenes, survey_scans(scenes), recipe.augmentation.max_width())
+            )
     # A length given now replaces the recipe's own, in whichever unit that was.
     if changes.keys() & {"schedule.steps", "schedule.minutes", "schedule.epochs"}:
         recipe = recipe.replace({"schedule.steps": None, "schedule.minutes": None})
@@ -50,10 +57,11 @@ def new_recipe(
     # auto takes intensity wherever it finds it, so its models must not demand it unless the user did.
     unasked = recipe.name in ("auto", "auto-sparse") and not changes.get(f"{_INPUT}intensity")
     measured = measured_preprocessing(recipe, scenes, unasked and recipe.model.preprocessing.intensity)
-    _warn_of_misfit(recipe, scenes)
+    _warn_if_unsuited(recipe, scenes)
+    # The measured features already hold what the user stated about them.
+    stated = [path for path in changes if path.startswith(_INPUT) and not path.startswith(_FEATURES)]
     return recipe.replace(
-        {_INPUT + name: value for name, value in measured.items()}
-        | {path: changes[path] for path in changes if path.startswith(_INPUT)}
+        {_INPUT + name: value for name, value in measured.items()} | {path: changes[path] for path in stated}
     )
 
 
@@ -65,7 +73,8 @@ def resumed_recipe(
     asked = stored.replace(changes, name=recipe) if isinstance(recipe, str) else new_recipe(recipe, scenes, changes)
     if asked.schedule.steps is None:
         asked = asked.replace({"schedule.steps": stored.schedule.steps, "schedule.plan": stored.schedule.plan})
-    asked = asked.replace({"model.split": stored.model.split})
+    features = measure_features(asked.model.preprocessing.features, scenes)
+    asked = asked.replace({"model.split": stored.model.split, _FEATURES: features})
     # A run that began before these were measured goes on without them.
     unmeasured = [name for name in MEASURED if getattr(stored.model.preprocessing, name) is None]
     asked = asked.replace({_INPUT + name: None for name in unmeasured if _INPUT + name not in changes})
@@ -87,9 +96,10 @@ def resumed_recipe(
 
 
 def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
+    """Raise `InputError` if the labels have none of the task's classes or a far larger scale; warn of others."""
     require_boxes(scenes)
-    labelled = {name.casefold(): name for name in class_names(name for scene in scenes for name in scene.names)}
-    wanted = {name.casefold(): name for name in task.names}
+    labelled = {class_key(name): name for name in class_names(name for scene in scenes for name in scene.names)}
+    wanted = {class_key(name): name for name in task.names}
     if not labelled.keys() & wanted.keys():
         raise InputError(f"the model's classes are {list(task.names)}, but the labels' are {list(labelled.values())}")
     if (ratio := derive_task(scenes).scale / task.scale) > _UNLIKE_SCALE:
@@ -103,9 +113,9 @@ def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
         warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=3)
 
 
-def _warn_of_misfit(recipe: Recipe, scenes: Sequence[Scene]) -> None:
+def _warn_if_unsuited(recipe: Recipe, scenes: Sequence[Scene]) -> None:
     """A fixed recipe keeps its own counts and radii, whatever it is trained on."""
-    boxes, proposals = most_boxes(scenes, recipe.augmentation.crop), proposal_count(recipe.model)
+    boxes, proposals = most_boxes(scenes, recipe.augmentation.max_width()), proposal_count(recipe.model)
     if boxes > proposals:
         warnings.warn(
             f"the recipe {recipe.name} makes {proposals} proposals, too few for a scene with {boxes} boxes; "

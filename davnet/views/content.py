@@ -70,7 +70,7 @@ def gather(
     max_points: int = MAX_POINTS,
 ) -> Content:
     """The `Content` of ``scene``, with the detections of ``detector``, or else ``found``, above ``min_score``."""
-    cloud = read_points(scene.scan)
+    cloud = read_points(scene.scan, features=detector.preprocessing.features if detector else ())
     shown = cloud.subset(_random_indices(len(cloud), max_points))
     origin = ORIGIN_STEP * np.round(np.median(shown.xyz, axis=0) / ORIGIN_STEP) if len(shown) else np.zeros(3)
     content = Content(title, origin, shown, len(cloud), scene, found)
