@@ -20,7 +20,7 @@ from davnet.recipes import Recipe
 from davnet.structures.scan_format import ScanFormat
 from davnet.structures.scene import Scene
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 2
 
 # Torch's file is a zip archive. It ends with a record of 22 bytes, the last two being the length of a comment.
 _END_RECORD, _END_RECORD_BYTES = b"PK\5\6", 22
