@@ -20,9 +20,9 @@ from .metrics.recall import sampling_recall as sampling_recall
 from .models import Detector as Detector
 from .models import DetectorConfig as DetectorConfig
 from .models import load as load
+from .structures.detections import Detection as Detection
+from .structures.detections import Detections as Detections
 from .structures.scan_format import ScanFormat as ScanFormat
-from .structures.scene import Detection as Detection
-from .structures.scene import Detections as Detections
 from .structures.scene import PointCloud as PointCloud
 from .structures.scene import Scene as Scene
 from .structures.task import ObjectClass as ObjectClass

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from davnet.data.transforms.preprocessing import Sample
 from davnet.inference.postprocessing import Postprocessing
-from davnet.structures.scene import Detections
+from davnet.structures.detections import Detections
 
 if TYPE_CHECKING:
     from davnet.models import Detector, DetectorOutput

@@ -14,7 +14,7 @@ from davnet.inference.pose import Pose
 from davnet.inference.postprocessing import Postprocessing
 from davnet.inference.preparing import Prepared
 from davnet.inference.replaying import can_replay, replayed_candidates
-from davnet.structures.scene import Detections
+from davnet.structures.detections import Detections
 
 if TYPE_CHECKING:
     from davnet.data.transforms.preprocessing import Sample

@@ -11,7 +11,8 @@ from davnet.data.geometry import turn
 from davnet.data.transforms.preprocessing import Preprocessing
 from davnet.inference.lean import LEAST_LEAN, levelling
 from davnet.structures.boxes import wrap_angle
-from davnet.structures.scene import Detections, Floats, PointCloud
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Floats, PointCloud
 
 _FAN = 0.7
 """How long the mean of the points' directions is, at least, when a sensor at the origin looked one way."""
@@ -33,9 +34,11 @@ class Pose:
 
     @property
     def rotation(self) -> Floats:
+        """(3, 3): from the scan's frame to the network's."""
         return turn(self.turn) if self.level is None else turn(self.turn) @ self.level
 
     def apply(self, cloud: PointCloud) -> PointCloud:
+        """The scan in the network's frame."""
         return cloud if self.level is None and not self.turn else cloud.rotated(self.rotation)
 
     def restore(self, found: Detections) -> Detections:
@@ -53,6 +56,7 @@ class Pose:
 
 
 def find_pose(xyz: Floats, preprocessing: Preprocessing) -> Pose:
+    """How to level and turn ``xyz`` (N, 3), so that it lies as the training scans did."""
     upright = preprocessing.height if preprocessing.upright is None else preprocessing.upright
     # Models without height are for outdoors, where a slight lean is mostly the ground's own, and does no harm.
     least = LEAST_LEAN if preprocessing.height else _STEEP_ROAD
@@ -85,4 +89,5 @@ def restore_boxes(boxes: Tensor, rotation: Tensor, angle: Tensor) -> Tensor:
 
 
 def restore_uncertainty(uncertainty: Tensor, rotation: Tensor) -> Tensor:
+    """Standard deviations (K, 7) in the scan's frame, from those in the network's."""
     return torch.cat([(uncertainty[:, :3].square() @ rotation.square()).sqrt(), uncertainty[:, 3:]], dim=1)

@@ -8,8 +8,9 @@ from davnet.inference.pipeline import detect
 from davnet.inference.plausibility import check_reading
 from davnet.inference.postprocessing import Postprocessing
 from davnet.inference.preparing import prepare
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import Axis, Unit
-from davnet.structures.scene import Detections, Scan
+from davnet.structures.scene import Scan
 
 if TYPE_CHECKING:
     from davnet.models import Detector

@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from davnet.config import ComponentConfig
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Scene
 
 
 class Scores(ABC):

@@ -21,8 +21,9 @@ from davnet.inference.plausibility import check_size
 from davnet.inference.preparing import Prepared, prepare
 from davnet.metrics.base import Metric, Scores
 from davnet.metrics.scoring import check_metric, score
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import STANDARD, ScanFormat
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.scene import Scene
 
 if TYPE_CHECKING:
     from davnet.models import Detector

@@ -15,8 +15,9 @@ from davnet import ops
 from davnet.errors import InputError
 from davnet.metrics.base import Metric, Scores
 from davnet.metrics.truth import corrected_labels
+from davnet.structures.detections import Detections
 from davnet.structures.names import class_key
-from davnet.structures.scene import Detections, Floats, Integers, Scene
+from davnet.structures.scene import Floats, Integers, Scene
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from davnet.data.layouts.kitti.camera import LEVEL_CAMERA
 from davnet.errors import InputError
 from davnet.metrics.base import Metric, Scores
 from davnet.metrics.matching import Pairs, claim
-from davnet.structures.scene import Detections, Floats, Scene
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Floats, Scene
 
 
 class _Class(NamedTuple):

@@ -14,8 +14,9 @@ from davnet.errors import InputError
 from davnet.files import as_path, read_json, read_lines, write_json
 from davnet.metrics import Metric, Scores, kitti_scores, score
 from davnet.metrics.kitti import KittiMetric, kitti_frames
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import STANDARD, ScanFormat
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.scene import Scene
 
 _SCENES = ".scenes"
 

@@ -6,7 +6,8 @@ from davnet.errors import InputError
 from davnet.metrics.base import Metric, NamedScores, Scores
 from davnet.metrics.indoor import IndoorMetric
 from davnet.metrics.kitti import KittiMetric, kitti_frames
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Scene
 
 
 def default_metric(scenes: Sequence[Scene]) -> Metric:

@@ -8,8 +8,9 @@ from davnet.data.duplicates import deduplicate_scenes
 from davnet.data.labels.misspellings import by_class, misspellings, name_of
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import place_of
+from davnet.structures.detections import Detections
 from davnet.structures.names import class_key
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.scene import Scene
 
 
 def corrected_labels(scenes: Sequence[Scene], detections: Sequence[Detections]) -> list[Scene]:

@@ -18,8 +18,9 @@ from davnet.losses import Assigner, VoteLoss
 from davnet.models.model_file import write_model_file
 from davnet.samplers import sampling_losses
 from davnet.structures import LossTerms, PointSet, Proposals, SamplingStep, Targets, Votes
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import Axis, Unit
-from davnet.structures.scene import Detections, Scan
+from davnet.structures.scene import Scan
 
 if TYPE_CHECKING:
     from davnet.models.config import DetectorConfig

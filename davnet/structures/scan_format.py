@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import field_validator
 
 from davnet.config import Config
-from davnet.structures.scene import Detections, Floats, PointCloud
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Floats, PointCloud
 
 type Unit = Literal["m", "cm", "mm", "ft", "us-ft", "in"]
 type Axis = Literal["z", "y", "x", "-z", "-y", "-x"]

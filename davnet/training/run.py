@@ -17,7 +17,8 @@ from davnet.inference.plausibility import check_size
 from davnet.metrics import Scores, score
 from davnet.metrics.evaluation import detect_scenes
 from davnet.recipes import Recipe
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Scene
 from davnet.training.budget import Budget
 from davnet.training.checkpoint import Checkpoint, fingerprint
 from davnet.training.clock import Periodic

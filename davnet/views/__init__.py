@@ -17,8 +17,9 @@ from davnet.files import PathLike, as_path, atomic_write, printable, refuse_to_r
 from davnet.inference.plausibility import check_reading
 from davnet.metrics.saved_results import read_results
 from davnet.models import Detector
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import STANDARD, ScanFormat
-from davnet.structures.scene import Detections, Scan, Scene
+from davnet.structures.scene import Scan, Scene
 from davnet.views.content import Content, gather
 from davnet.views.pages import render, scene_section
 

@@ -12,7 +12,8 @@ from davnet.inference.pipeline import detect
 from davnet.inference.preparing import prepare
 from davnet.models import Detector, DetectorOutput
 from davnet.structures.boxes import corners, rotate, split
-from davnet.structures.scene import Detections, Floats, Integers, PointCloud, Scene
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Floats, Integers, PointCloud, Scene
 
 LABELLED, DETECTED, VOTES = "#1a9850", "#d73027", "#e08214"
 MAX_POINTS, MAX_BOXES = 150_000, 1000

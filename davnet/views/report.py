@@ -9,7 +9,8 @@ import numpy as np
 from davnet.files import atomic_write, printable
 from davnet.metrics.indoor import Matches, average_precision, match, precision_envelope
 from davnet.metrics.kitti import kitti_frames
-from davnet.structures.scene import Detections, Scene
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Scene
 from davnet.views.content import gather
 from davnet.views.pages import Figure, escape, render, scene_section
 
@@ -29,7 +30,7 @@ def write_report(
         thresholds = (0.5, 0.7) if kitti_frames(val) else (0.25, 0.5)
         matches = match(val, found, thresholds)
         values |= {
-            "progress": _curves(log, [key for key in log[-1] if key != "step"], "on val, %", "linear"),
+            "progress": _curves(log, [key for key in log[-1] if key != "step"], "scores on val", "linear"),
             "precision": [_precision_and_recall(matches, threshold) for threshold in thresholds],
             "worst": _worst(matches, thresholds[-1], val, found),
         }

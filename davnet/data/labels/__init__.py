@@ -10,8 +10,9 @@ from davnet.data.layouts.kitti.objects import KittiObjects, is_row
 from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import PathLike, as_path, read_json, read_lines
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import STANDARD, ScanFormat
-from davnet.structures.scene import Detections, Floats
+from davnet.structures.scene import Floats
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".json")
 

@@ -10,8 +10,9 @@ from davnet.data.labels import prelabels
 from davnet.data.labels.objects import RotatedBox, each_parsed, upright
 from davnet.errors import InputError
 from davnet.files import read_json, reading, write_json
+from davnet.structures.detections import Detections
 from davnet.structures.scan_format import ScanFormat
-from davnet.structures.scene import Detections, Floats, checked_boxes
+from davnet.structures.scene import Floats, checked_boxes
 
 _Z_UP = 0.0, 0.0, 1.0
 

@@ -15,9 +15,10 @@ from davnet.data.labels.headers import is_header
 from davnet.data.origin import LabelFile
 from davnet.errors import InputError
 from davnet.files import atomic_write, read_lines
+from davnet.structures.detections import Detections
 from davnet.structures.names import class_key
 from davnet.structures.scan_format import Unit
-from davnet.structures.scene import Detections, Floats, checked_boxes
+from davnet.structures.scene import Floats, checked_boxes
 
 type Lines = list[tuple[int, str]]
 """Each with its number."""

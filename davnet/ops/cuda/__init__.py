@@ -1,4 +1,7 @@
-"""Calls into the CUDA kernels of ``csrc/cuda``. Each is compiled when first used. None waits for the device."""
+"""Calls into the CUDA kernels of ``csrc/cuda``. Each is compiled when first used. None waits for the device.
+
+A launcher has its operator's name and contract, and takes that operator's arguments and then its outputs.
+"""
 
 import warnings
 from collections.abc import Callable

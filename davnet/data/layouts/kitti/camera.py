@@ -13,7 +13,8 @@ from davnet.data.layouts.kitti.objects import KittiObjects
 from davnet.errors import InputError
 from davnet.files import read_lines, reading
 from davnet.structures.boxes import corners, wrap_angle
-from davnet.structures.scene import Detections, Floats
+from davnet.structures.detections import Detections
+from davnet.structures.scene import Floats
 
 USUAL_IMAGE_SIZE = 1242, 375
 _NEAREST_DEPTH = 0.1
