@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+import torch._inductor.config
 from lightning_fabric import Fabric
 from torch._subclasses import FakeTensorMode
 
@@ -81,6 +82,8 @@ def test_no_tensor_of_the_step_stays_behind_on_the_cpu(name):
     assert all(each.grad.is_meta for each in detector.parameters())
 
 
+# Without vector code, since probing for it and compiling its headers takes most of the time.
+@torch._inductor.config.patch({"cpp.vec_isa_ok": False, "cpp.simdlen": 1})
 def test_a_step_compiled_by_inductor_matches_the_eager_one():
     recipe, found = tiny_recipe(), []
     detector, batch = recipe.model.build(), batches(recipe)[0]
