@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAliasType, get_args
 
 from pydantic import (
     AfterValidator,
@@ -26,7 +26,7 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
 
 type Range = Annotated[tuple[float, float], AfterValidator(_ascending)]
 
-METRES = "metres"
+METRES = object()
 """Marks a field as a length, as in ``radius: Annotated[float, METRES]``, so that `Config.scaled` changes it."""
 
 
@@ -60,14 +60,17 @@ class Config(BaseModel):
         """A copy in which every field that is marked `METRES`, at any depth, is ``ratio`` times as long."""
 
         def scale(value: Any, is_length: bool) -> Any:
-            if isinstance(value, tuple):
-                return tuple(scale(each, is_length) for each in value)
+            if isinstance(value, tuple | list):
+                return [scale(each, is_length) for each in value]
+            if isinstance(value, dict):
+                return {key: scale(each, is_length) for key, each in value.items()}
             if isinstance(value, Config):
                 return value.scaled(ratio)
-            return value * ratio if is_length and value else value
+            return value * ratio if is_length and isinstance(value, int | float) else value
 
         fields = type(self).model_fields
-        return self.replace({name: scale(value, METRES in fields[name].metadata) for name, value in self})
+        lengths = {name for name, field in fields.items() if any(map(_has_metres, [field.annotation, *field.metadata]))}
+        return self.replace({name: scale(value, name in lengths) for name, value in self})
 
     def differences(self, other: Self) -> list[str]:
         """One line, ``path: ours -> theirs``, for each setting that differs."""
@@ -132,6 +135,11 @@ class Config(BaseModel):
 
 class ComponentConfig(Config):
     """The root of each family of interchangeable parts. Subclassing a family's config adds a member."""
+
+
+def _has_metres(annotation: Any) -> bool:
+    parts = [annotation.__value__] if isinstance(annotation, TypeAliasType) else get_args(annotation)
+    return annotation is METRES or any(map(_has_metres, parts))
 
 
 def _is_built_in(kind: type) -> bool:

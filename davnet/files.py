@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
-from davnet.errors import DavnetError, InputError
+from pydantic import ValidationError
+
+from davnet.errors import DavnetError, InputError, field_faults
 
 type PathLike = str | os.PathLike[str]
 
@@ -126,4 +128,5 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         # A parser written in Rust panics with an error of its own, which is no Exception.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        raise InputError(f"{path}: cannot be read as {kind}: {error}") from error
+        cause = "; ".join(field_faults(error)) if isinstance(error, ValidationError) else error
+        raise InputError(f"{path}: cannot be read as {kind}: {cause}") from error

@@ -14,7 +14,7 @@ from davnet import ops
 from davnet.backbones.base import Backbone, BackboneConfig
 from davnet.config import METRES
 from davnet.layers import Widths
-from davnet.layers.sparse import Engine, ResamplingConv, SubmanifoldConv, voxelise
+from davnet.layers.sparse import Engine, ResamplingConv, SubmanifoldConv, floor_origins, voxelise
 from davnet.layers.sparse.resampling import Links, rows_in
 from davnet.ops.normalisation import norm_relu
 from davnet.structures import PointSet
@@ -57,9 +57,14 @@ class BasicBlock(nn.Module):
         else:
             hidden = self.first(features, level.links.to_fine, level.links.to_coarse)
             # A kernel of size 1 reads only the child in the lowest corner.
-            features = self.shortcut(ops.group(features[None], level.children[:1].long())[0])
+            features = _normalised(self.shortcut, ops.group(features[None], level.children[:1].long())[0])
             level = level.coarser
-        return cast(Tensor, (self.norm(self.second(hidden, level)) + features).relu())
+        return (_normalised(self.norm, self.second(hidden, level)) + features).relu()
+
+
+def _normalised(layers: nn.Module, rows: Tensor) -> Tensor:
+    """Torch's batch norm refuses to train on one row, which is all that a nearly empty scan may leave."""
+    return cast(Tensor, layers(rows) if len(rows) > 1 else layers(rows.repeat(2, 1))[:1])
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Level:
     features: Tensor
     """(V, C)"""
     cells: Tensor
-    """(V, 3): their lowest corners, in voxels from the input's origin. The engine's own cells are renumbered."""
+    """(V, 3): their lowest corners, in voxels from the grid's origin. The engine's own cells are renumbered."""
 
 
 class NeckStep(nn.Module):
@@ -107,10 +112,11 @@ class SparseResNet(Backbone):
         out_channels: int,
         geometry: bool = True,
         least_seeds: int = 1,
+        from_floor: bool = True,
     ) -> None:
         super().__init__()
         self.voxel_size, self.geometry, self.least_seeds = voxel_size, geometry, least_seeds
-        self.out_channels = out_channels
+        self.out_channels, self.from_floor = out_channels, from_floor
         self.stem = ConvNormReLU(ResamplingConv(in_channels + 4 * geometry, stem))
         self.stages = nn.ModuleList(
             nn.ModuleList(BasicBlock(after if i else before, after, halves=i == 0) for i in range(count))
@@ -122,7 +128,8 @@ class SparseResNet(Backbone):
     @override
     def forward(self, points: PointSet) -> PointSet:
         halvings = _STEM_HALVINGS + len(self.stages)
-        voxels = voxelise(points.xyz, points.features, self.voxel_size, halvings, margin=True)
+        origins = floor_origins(points.xyz, self.voxel_size) * self.from_floor
+        voxels = voxelise(points.xyz - origins[:, None], points.features, self.voxel_size, halvings, margin=True)
         features = pad(voxels.features, (0, 1), value=1) if self.geometry else voxels.features[:, 3:]
         level = Engine(voxels.grid)
         features, level = self.stem(features, level.links.to_fine, level.links.to_coarse), level.coarser
@@ -137,8 +144,8 @@ class SparseResNet(Backbone):
         outputs: list[tuple[Tensor, Tensor, Tensor]] = []
         for step in self.neck:
             (top, features), halvings = step(top, *finer.pop()), halvings - 1
-            xyz = (top.cells * (self.voxel_size * 2**halvings)).to(points.xyz.dtype)
-            outputs.insert(0, (top.engine.grid.cells[:, 0], xyz, features))
+            scenes = top.engine.grid.cells[:, 0]
+            outputs.insert(0, (scenes, origins[scenes] + top.cells * (self.voxel_size * 2**halvings), features))
         return self._as_seeds(points, outputs)
 
     def _as_seeds(self, points: PointSet, outputs: list[tuple[Tensor, Tensor, Tensor]]) -> PointSet:
@@ -171,12 +178,14 @@ class SparseResNetConfig(BackboneConfig):
     """Also give each input voxel its points' mean offset, and a one. TR3D gives it colour alone."""
     least_seeds: PositiveInt = 256
     """Every scene is padded to at least this many, for the parts that keep a fixed number of them."""
+    from_floor: bool = True
+    """Count voxels up from each scene's floor, so that z's origin does not matter. TR3D shifts its scenes instead."""
 
     @override
     def build(self, channels: int, task: Task) -> SparseResNet:
         size = self.voxel_size or 0.01 * task.scale
         layers = self.stem, self.widths, self.blocks, self.levels, self.out_channels
-        return SparseResNet(channels, size, *layers, self.geometry, self.least_seeds)
+        return SparseResNet(channels, size, *layers, self.geometry, self.least_seeds, self.from_floor)
 
     @override
     def seed_count(self, input_points: int) -> int:

@@ -18,6 +18,7 @@ from davnet.layers.sparse import (
     StridedConv,
     SubmanifoldConv,
     engine_for,
+    floor_origins,
     offsets_in_voxels,
     voxelise,
 )
@@ -67,9 +68,11 @@ class SparseUNet(Backbone):
         seeds: int,
         out_channels: int,
         pooling: BallPooling | MultiScalePooling | None = None,
+        from_floor: bool = True,
     ) -> None:
         super().__init__()
         self.voxel_size, self.seed_level, self.seeds, self.out_channels = voxel_size, seed_level, seeds, out_channels
+        self.from_floor = from_floor
         self.stem = SubmanifoldConv(3 + in_channels + 1, widths[0])
         # The finest levels have the most voxels, and before the seeds' level they only gather local shape.
         self.encoders = nn.ModuleList(
@@ -85,7 +88,8 @@ class SparseUNet(Backbone):
 
     @override
     def forward(self, points: PointSet) -> PointSet:
-        voxels = voxelise(points.xyz, points.features, self.voxel_size, halvings=len(self.downs))
+        origins = floor_origins(points.xyz, self.voxel_size)[:, None] * self.from_floor
+        voxels = voxelise(points.xyz - origins, points.features, self.voxel_size, halvings=len(self.downs))
         rows, grid = voxels.rows, voxels.grid
         # A channel of ones tells an occupied voxel from an empty one, whatever its other features.
         features = self._unet(pad(voxels.features, (0, 1), value=1), engine_for(grid, self.stem.weight.dtype))
@@ -94,7 +98,7 @@ class SparseUNet(Backbone):
         features = ops.group(features[None], rows.view(1, -1)).view(*rows.shape, -1)
         seeds = self.sampler.keep(replace(points, features=features), self.seeds)
         # Seeds in one voxel share its features, yet each must vote from its own place.
-        parts = [seeds.features, offsets_in_voxels(seeds.xyz, self.voxel_size * 2**self.seed_level)]
+        parts = [seeds.features, offsets_in_voxels(seeds.xyz - origins, self.voxel_size * 2**self.seed_level)]
         if self.pooling is not None:
             parts.append(self.pooling(points.xyz, features, seeds.xyz))
         return replace(seeds, features=self.output(torch.cat(parts, dim=2)))
@@ -127,15 +131,16 @@ class SparseUNetConfig(BackboneConfig):
     pooling: PoolingConfig | None = None
     """Also gives each seed a summary of the points around it, at their exact places, with their voxels' features."""
     out_channels: PositiveInt = 256
+    from_floor: bool = True
+    """Count voxels up from each scene's floor, so that z's origin does not matter."""
 
     @override
     def build(self, channels: int, task: Task) -> SparseUNet:
         sampler = self.sampler.build(self.widths[self.seed_level], task)
         size = self.voxel_size or 0.025 * task.scale
         pooling = self.pooling.build_pooling(self.widths[self.seed_level]) if self.pooling else None
-        return SparseUNet(
-            channels, size, self.widths, self.blocks, self.seed_level, sampler, self.seeds, self.out_channels, pooling
-        )
+        layers = self.widths, self.blocks, self.seed_level
+        return SparseUNet(channels, size, *layers, sampler, self.seeds, self.out_channels, pooling, self.from_floor)
 
     @override
     def seed_count(self, input_points: int) -> int:

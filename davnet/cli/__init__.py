@@ -24,7 +24,7 @@ from davnet.cli.recall import recall
 from davnet.cli.recipe import recipe
 from davnet.cli.show import show
 from davnet.cli.train import train
-from davnet.errors import DavnetError
+from davnet.errors import DavnetError, field_faults
 from davnet.files import as_path
 
 app = typer.Typer(
@@ -77,7 +77,6 @@ def main() -> None:
     try:
         app(prog_name="davnet")
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc'])) or error.title}: {fault['msg']}" for fault in error.errors())
-        sys.exit("\n".join(f"error: {fault}" for fault in faults))
+        sys.exit("\n".join(f"error: {fault}" for fault in field_faults(error)))
     except (DavnetError, OSError) as error:
         sys.exit("\n".join([f"error: {error}", *getattr(error, "__notes__", [])]))

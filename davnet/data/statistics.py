@@ -1,5 +1,6 @@
 """What the labels and scans say about the task."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -129,3 +130,16 @@ def _view(xyz: Floats) -> Floats:
     if len(xyz) == 0 or np.percentile(distances, 2) > width_of(xyz):
         return np.zeros(2)
     return np.asarray((xyz[:, :2] / distances.clip(min=1e-9)).mean(axis=0))
+
+
+def check_classes(task: Task, scenes: Sequence[Scene]) -> None:
+    """Raise `InputError` if the labels have none of the task's classes, and warn of those that only one side has."""
+    require_boxes(scenes)
+    labelled = {class_key(name): name for name in class_names(name for scene in scenes for name in scene.names)}
+    wanted = {class_key(name): name for name in task.names}
+    if not labelled.keys() & wanted.keys():
+        raise InputError(f"the model's classes are {list(task.names)}, but the labels' are {list(labelled.values())}")
+    if unlabelled := [name for key, name in wanted.items() if key not in labelled]:
+        warnings.warn(f"these classes have no boxes, and will not be learned: {', '.join(unlabelled)}", stacklevel=4)
+    if unwanted := [name for key, name in labelled.items() if key not in wanted]:
+        warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=4)

@@ -1,5 +1,6 @@
 """TR3D's assigner."""
 
+import warnings
 from collections.abc import Sequence
 from typing import override
 
@@ -55,6 +56,10 @@ class NearestPointsAssignerConfig(AssignerConfig):
     @override
     def build(self, task: Task) -> NearestPointsAssigner:
         named = {class_key(name): level for name, level in self.levels.items()}
+        if unknown := named.keys() - set(map(class_key, task.names)):
+            warnings.warn(
+                f"assigner.levels names classes that the task lacks: {', '.join(sorted(unknown))}", stacklevel=2
+            )
         by_size = (int(max(each.size[:2]) >= self.large_from * task.scale) for each in task.classes)
         levels = [named.get(class_key(name), level) for name, level in zip(task.names, by_size, strict=True)]
         return NearestPointsAssigner(self.count, levels)

@@ -1,5 +1,6 @@
 """The family of metrics, and what they return."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Scores(ABC):
 
     def as_dict(self) -> dict[str, Any]:
         """Every figure, in types that JSON can hold."""
-        return self.headline()
+        return {name: value if math.isfinite(value) else None for name, value in self.headline().items()}
 
     def __rich__(self) -> Table:
         table = Table("score", "value")

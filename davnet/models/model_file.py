@@ -73,6 +73,13 @@ def _from_format_1(config: dict[str, Any]) -> dict[str, Any]:
     # Only auto, which takes intensity unasked, made models with these inputs.
     if inputs["intensity"] and not (inputs["height"] or inputs["x_range"]):
         inputs["missing_intensity"] = _USUAL_INTENSITY
+    return with_format_1_grid(config)
+
+
+def with_format_1_grid(config: dict[str, Any]) -> dict[str, Any]:
+    """A stored detector's fields. A sparse U-Net, or a user's subclass of it, learned on a grid at z = 0 back then."""
+    if config["backbone"].keys() >= {"voxel_size", "widths", "blocks", "seed_level", "seeds", "sampler", "pooling"}:
+        config["backbone"]["from_floor"] = False
     return config
 
 

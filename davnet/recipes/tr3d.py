@@ -73,7 +73,7 @@ def _published(task: Task, large_classes: str, scene_width: float) -> DetectorCo
     return DetectorConfig(
         task=task,
         preprocessing=PreprocessingConfig(points=100_000, height=False, colour=True, scene_width=scene_width),
-        backbone=SparseResNetConfig(voxel_size=0.01, geometry=False),
+        backbone=SparseResNetConfig(voxel_size=0.01, geometry=False, from_floor=False),
         voting=None,
         head=DenseHeadConfig(published_distance=True),
         assigner=NearestPointsAssignerConfig(levels={name: int(name in large_classes.split()) for name in task.names}),

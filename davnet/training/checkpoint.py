@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import pickle
 import struct
 import zipfile
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from davnet.errors import InputError, TrainingDivergedError
 from davnet.files import atomic_write, reading
-from davnet.models.model_file import SizeLimit, check_finite, check_format
+from davnet.models.model_file import SizeLimit, check_finite, check_format, with_format_1_grid
 from davnet.recipes import Recipe
 from davnet.structures.scan_format import ScanFormat
 from davnet.structures.scene import Scene
@@ -78,8 +79,11 @@ class Checkpoint:
                     "start a new run in another folder"
                 )
             fields = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-            check_format(path, fields.pop("format"), FORMAT_VERSION)
-            checkpoint = cls(**fields | {"recipe": Recipe.model_validate_json(fields["recipe"])})
+            check_format(path, version := fields.pop("format"), FORMAT_VERSION)
+            recipe = json.loads(fields["recipe"])
+            if version == 1:
+                recipe["model"] = with_format_1_grid(recipe["model"])
+            checkpoint = cls(**fields | {"recipe": Recipe.model_validate(recipe)})
             check_finite(path, checkpoint._tensors())
             with SizeLimit(checkpoint.weights), torch.random.fork_rng(devices=[]):
                 checkpoint.recipe.model.build()

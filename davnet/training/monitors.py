@@ -1,6 +1,7 @@
 """The built-in callbacks, which act on a validation score."""
 
 import math
+import warnings
 from typing import Any, Literal, override
 
 from davnet.errors import InputError
@@ -18,6 +19,7 @@ class _Monitor(Callback):
     best_step: int | None
     since_best: int
     """How many validations have come since the best one."""
+    _tracked: str | None
 
     def __init__(self, monitor: str | None, mode: Mode, min_delta: float) -> None:
         if mode not in ("max", "min"):
@@ -33,23 +35,31 @@ class _Monitor(Callback):
             raise InputError(f"{type(self).__name__} needs val scenes: give a val split, or pass val")
         if state.step == 0:  # The same object may have served another run.
             self._reset()
+        elif self._tracked not in (None, goal := self._goal(state)[1]):
+            warnings.warn(f"{type(self).__name__} tracked {self._tracked}, and starts afresh with {goal}", stacklevel=2)
+            self._reset()
 
     @override
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("monitor", "mode", "best", "best_step", "since_best")}
+        return {name: getattr(self, name) for name in ("_tracked", "best", "best_step", "since_best")}
 
     @override
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._reset()
-        if (state["monitor"], state["mode"]) == (self.monitor, self.mode):  # Another score's best says nothing.
-            self.best, self.best_step, self.since_best = state["best"], state["best_step"], state["since_best"]
+        self._tracked, self.since_best = state["_tracked"], state["since_best"]
+        self.best, self.best_step = state["best"], state["best_step"]
 
     def _reset(self) -> None:
         self.best, self.best_step, self.since_best = None, None, 0
+        self._tracked = None
+
+    def _goal(self, state: TrainingState) -> tuple[str, str]:
+        """The monitored score's name, and that with its mode."""
+        name = next(iter(state.scores), "") if self.monitor is None else self.monitor
+        return name, f"the {self.mode} of {name!r}"
 
     def _update(self, state: TrainingState) -> bool:
         """Count this validation, and return whether it is the best so far."""
-        name = next(iter(state.scores), "") if self.monitor is None else self.monitor
+        name, self._tracked = self._goal(state)
         if name not in state.scores:
             raise InputError(f"there is no score {name!r} to monitor; choose one of: {', '.join(state.scores)}")
         value, sign = state.scores[name], 1 if self.mode == "max" else -1

@@ -41,7 +41,7 @@ def restore_optimiser(optimiser: Optimizer, state: dict[str, Any]) -> None:
     first_rates = [group["lr"] for group in optimiser.param_groups]
     optimiser.load_state_dict(state)
     for group, rate in zip(optimiser.param_groups, first_rates, strict=True):
-        if "scheduled_lr" not in group:  # Before format 3, a group did not store its multiple.
+        if "scheduled_lr" not in group:  # In format 1, a group did not store its multiple.
             group["lr"] = rate
 
 

@@ -6,7 +6,13 @@ from typing import Any
 
 from davnet import recipes
 from davnet.backbones import SparseUNetConfig
-from davnet.data.statistics import class_names, derive_task, measure_features, require_boxes, survey_scans, typical_side
+from davnet.data.statistics import (
+    check_classes,
+    derive_task,
+    measure_features,
+    survey_scans,
+    typical_side,
+)
 from davnet.data.transforms.preprocessing import MEASURED
 from davnet.errors import InputError
 from davnet.models import DetectorConfig
@@ -14,7 +20,6 @@ from davnet.recipes import Recipe
 from davnet.recipes.adapting import adapted
 from davnet.recipes.automatic import able_to_find, weight_decay_for
 from davnet.recipes.crowding import most_boxes, proposal_count
-from davnet.structures.names import class_key
 from davnet.structures.scene import Scene
 from davnet.structures.task import Task
 from davnet.training.checkpoint import Checkpoint, fingerprint
@@ -23,7 +28,11 @@ from davnet.training.measuring import measured_preprocessing
 _INPUT = "model.preprocessing."
 _FEATURES = f"{_INPUT}features"
 _UNLIKE_SCALE = 30
-_NEW_DEFAULTS = ("model.refiner.offsets_from: cluster -> residual", "model.vote_loss.beta: 1.0 -> 0.0")
+_NEW_DEFAULTS = (
+    "model.refiner.offsets_from: cluster -> residual",
+    "model.vote_loss.beta: 1.0 -> 0.0",
+    "model.backbone.from_floor: False -> True",
+)
 """How the same program's recipe differs since format 1. Such a run goes on with the settings that it stored."""
 _UNSUITED_RADII = 4
 
@@ -97,20 +106,12 @@ def resumed_recipe(
 
 def check_labels(task: Task, scenes: Sequence[Scene]) -> None:
     """Raise `InputError` if the labels have none of the task's classes or a far larger scale; warn of others."""
-    require_boxes(scenes)
-    labelled = {class_key(name): name for name in class_names(name for scene in scenes for name in scene.names)}
-    wanted = {class_key(name): name for name in task.names}
-    if not labelled.keys() & wanted.keys():
-        raise InputError(f"the model's classes are {list(task.names)}, but the labels' are {list(labelled.values())}")
+    check_classes(task, scenes)
     if (ratio := derive_task(scenes).scale / task.scale) > _UNLIKE_SCALE:
         raise InputError(
             f"the labelled objects are {ratio:,.0f} times the size that this recipe is made for; if the files are in "
             "millimetres or centimetres, pass --unit mm or --unit cm"
         )
-    if unlabelled := [name for key, name in wanted.items() if key not in labelled]:
-        warnings.warn(f"these classes have no boxes, and will not be learned: {', '.join(unlabelled)}", stacklevel=3)
-    if unwanted := [name for key, name in labelled.items() if key not in wanted]:
-        warnings.warn(f"the model lacks these classes, so they are background: {', '.join(unwanted)}", stacklevel=3)
 
 
 def _warn_if_unsuited(recipe: Recipe, scenes: Sequence[Scene]) -> None:

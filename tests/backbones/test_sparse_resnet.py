@@ -59,7 +59,7 @@ def seeds_of(network, xyz):
 
 
 def test_one_point_grows_into_the_voxels_around_its_own_in_the_inputs_frame():
-    seeds = seeds_of(SMALL.build(0, TASK).eval(), torch.tensor([[[-5.0, 0.1, 70.0]]]))
+    seeds = seeds_of(SMALL.replace(from_floor=False).build(0, TASK).eval(), torch.tensor([[[-5.0, 0.1, 70.0]]]))
     corner = torch.tensor([-8, 0, 109]) * 0.64  # Of the coarsest voxel.
     for level, size, reach in ((1, 0.32, 1), (0, 0.16, 3)):
         steps = size * torch.arange(-reach, reach + 1)
@@ -75,6 +75,20 @@ def test_a_scenes_seeds_depend_neither_on_the_batch_nor_on_a_far_stray_point():
     torch.testing.assert_close(together.xyz[1, real], alone.xyz[0])
     torch.testing.assert_close(together.features[1, real], alone.features[0])
     assert ops.knn(alone.xyz, together.xyz[1:], 1)[0].max() == 0  # Padding repeats real seeds.
+
+
+def test_the_origin_of_z_changes_nothing():
+    network, xyz, lift = (
+        SMALL.build(0, TASK).double().eval(),
+        torch.rand(2, 300, 3).double(),
+        torch.tensor([0, 0, 0.13]),
+    )
+    low, high = seeds_of(network, xyz), seeds_of(network, xyz + lift)
+    torch.testing.assert_close((high.xyz - lift, high.features), (low.xyz, low.features))
+
+
+def test_it_trains_on_a_single_voxel():
+    assert seeds_of(SMALL.build(0, TASK), torch.zeros(1, 3, 3)).features.isfinite().all()
 
 
 @pytest.mark.parametrize(("changes", "field"), [({"blocks": (1, 1)}, "blocks"), ({"levels": 3}, "levels")])

@@ -37,7 +37,7 @@ def test_a_flat_floor_at_negative_coordinates_trains_and_gives_what_it_does_anyw
 @pytest.mark.parametrize("distance", [1e4, -1e4, 1e12])
 def test_a_stray_point_far_away_changes_nothing_nearby(distance):
     network, near = CONFIG.build(1, TASK).eval(), floor()
-    near[0, -1, :3] = 20
+    near[0, -1, :3] = 20 if distance > 0 else -20  # On the same side of the floor.
     far = near.clone()
     far[0, -1, :3] = distance
     found, expected = network(PointSet.from_input(far)), network(PointSet.from_input(near))
@@ -56,3 +56,10 @@ def test_a_scene_gives_the_same_alone_and_in_a_batch():
 def test_a_seed_level_that_does_not_exist_is_named():
     with pytest.raises(ValidationError, match="seed_level is 3"):
         CONFIG.replace(seed_level=3)
+
+
+def test_the_origin_of_z_changes_nothing():
+    network = SparseUNetConfig(voxel_size=0.1, widths=(8, 8), seeds=20).build(0, TASK).double().eval()
+    xyz, lift = torch.rand(2, 300, 3).double(), torch.tensor([0, 0, 0.13])
+    low, high = (network(PointSet.from_input(each)) for each in (xyz, xyz + lift))
+    torch.testing.assert_close(high.features, low.features)

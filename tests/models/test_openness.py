@@ -17,7 +17,7 @@ import davnet
 from davnet import DetectorConfig, ObjectClass, ops
 from davnet.backbones import Backbone, BackboneConfig, SparseUNetConfig
 from davnet.config import METRES
-from davnet.data import Augmentation
+from davnet.data import Augmentation, PreprocessingConfig
 from davnet.heads import DARConfig, DenseHeadConfig, VotingConfig
 from davnet.layers import SetAbstraction, SharedMLP
 from davnet.losses import DistanceAssigner, NearestPointsAssignerConfig
@@ -181,6 +181,30 @@ def test_only_fields_marked_as_metres_follow_the_objects_size():
     model = adapted(tiny_model().replace(backbone=PointBackboneConfig()), small)
     lengths = model.backbone.margin, model.backbone.size, model.head.clustering.radius, model.assigner.positive_within
     assert lengths == pytest.approx((0.5, 0.05, 0.04, 0.03))
+
+
+type Length = Annotated[float, METRES]
+
+
+def test_a_length_may_be_optional_aliased_or_one_of_several():
+    class Lengths(VotingConfig):
+        optional: Annotated[float, METRES] | None = 1
+        pair: tuple[Length, ...] = (1, 2)
+        listed: Annotated[list[float], METRES] = [4]  # noqa: RUF012
+
+    assert Lengths().scaled(0.5) == Lengths(optional=0.5, pair=(0.5, 1), listed=[2])
+
+
+def test_preprocessing_may_have_fields_of_its_own():
+    class Mine(PreprocessingConfig):
+        note: str = ""
+
+    assert tiny_model().replace(preprocessing=Mine(points=256)).build().preprocessing.points == 256
+
+
+def test_a_dataset_for_ones_own_loop_refuses_labels_of_other_classes():
+    with pytest.raises(davnet.InputError, match=r"labels' are \['object'\]"):
+        davnet.data.SceneDataset([(each.scan, each.boxes) for each in scenes()], TASK, PreprocessingConfig())
 
 
 @pytest.mark.parametrize("voting", [None, VotingConfig(widths=(16,))], ids=["seeds", "votes"])

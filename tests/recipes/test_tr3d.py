@@ -6,6 +6,7 @@ import davnet
 from davnet.data import PreprocessingConfig
 from davnet.heads import DARConfig
 from davnet.recipes import narrow_tr3d
+from davnet.recipes.lidar import UNSCALED_DAR_LOSS
 from tests.tiny import TASK, tiny_model, tiny_recipe
 from tests.training.runs import scenes, train
 
@@ -30,7 +31,9 @@ def test_the_refiner_goes_on_top_by_config_alone():
     assert output.votes is None
 
 
-@pytest.mark.parametrize("refiner", [None, tiny_model().refiner], ids=["plain", "refined"])
+@pytest.mark.parametrize(
+    "refiner", [None, tiny_model().refiner.replace(loss=UNSCALED_DAR_LOSS)], ids=["plain", "refined"]
+)
 def test_a_narrow_one_learns_and_reloads_and_is_shown(refiner, tmp_path):
     model = narrow_tr3d(TASK, PreprocessingConfig(points=256), width=16).replace(refiner=refiner)
     recipe = tiny_recipe().replace({"model": model, "model.head.most_proposals": 32, "augmentation.rotation": 0})

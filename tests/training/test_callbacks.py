@@ -150,6 +150,15 @@ def test_a_stopped_run_stays_stopped_unless_it_gets_more_patience(tmp_path):
         assert (Checkpoint.load(tmp_path / "checkpoint.pt").step, best.best_step) == (end, 2)
 
 
+def test_the_best_outlasts_a_resume_that_names_the_same_score_and_another_score_starts_afresh(tmp_path):
+    script = Script(9, 1, 1, 1, 1)
+    scripted(tmp_path, script, KeepBest(), EarlyStopping(1))
+    scripted(tmp_path, script, same := KeepBest(monitor="quality"), EarlyStopping(2), resume=True)
+    with pytest.warns(UserWarning, match="tracked the max of 'quality'"):
+        scripted(tmp_path, script, other := KeepBest(monitor="error"), EarlyStopping(3), resume=True)
+    assert (same.best_step, other.best_step) == (1, 4)
+
+
 def test_a_callback_that_served_one_run_starts_afresh_in_the_next(tmp_path):
     best = KeepBest()
     for name, score in (("first", 9), ("second", 1)):

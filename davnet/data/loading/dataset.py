@@ -6,6 +6,7 @@ from torch.utils.data import Dataset
 
 from davnet.data.datasets import DataSource, as_scenes
 from davnet.data.loading.examples import Example, ExampleLoader, collate
+from davnet.data.statistics import check_classes
 from davnet.data.transforms.augmentation import Augmentation
 from davnet.data.transforms.preprocessing import PreprocessingConfig
 from davnet.structures.scan_format import STANDARD, ScanFormat
@@ -30,6 +31,7 @@ class SceneDataset(Dataset[Example]):
         scan_format: ScanFormat = STANDARD,
     ) -> None:
         self.scenes = as_scenes(data, split, scan_format)
+        check_classes(task, self.scenes)
         self.task = task
         self.augmentation = augmentation or Augmentation()
         self._load = ExampleLoader(self.scenes, task, preprocessing.build(task), self.augmentation)

@@ -193,7 +193,8 @@ class PreprocessingConfig(Config):
         """The preprocessing for objects of the sizes in ``task``."""
         margin = 0.6 * max(math.hypot(*each.size[:2]) for each in task.classes)
         largest = max(max(each.size) for each in task.classes)
-        return Preprocessing(**dict(self), scale=task.scale, tile_margin=margin, largest_object=largest)
+        fields = {name: getattr(self, name) for name in PreprocessingConfig.model_fields}  # A subclass may have more.
+        return Preprocessing(**fields, scale=task.scale, tile_margin=margin, largest_object=largest)
 
     @field_validator("features", mode="before")
     @classmethod

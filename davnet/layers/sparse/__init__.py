@@ -11,7 +11,7 @@ from davnet.layers.sparse.convolution import (
 from davnet.layers.sparse.engine import Engine
 from davnet.layers.sparse.grid import VoxelGrid
 from davnet.layers.sparse.spconv_engine import SpconvEngine
-from davnet.layers.sparse.voxelisation import Voxels, offsets_in_voxels, voxelise
+from davnet.layers.sparse.voxelisation import Voxels, floor_origins, offsets_in_voxels, voxelise
 
 __all__ = [
     "Engine",
@@ -24,6 +24,7 @@ __all__ = [
     "VoxelGrid",
     "Voxels",
     "engine_for",
+    "floor_origins",
     "offsets_in_voxels",
     "voxelise",
 ]

@@ -50,6 +50,15 @@ def voxelise(xyz: Tensor, features: Tensor, size: float, halvings: int = 0, marg
     return Voxels(grid, means, rows.view(scenes, count), point_cells)
 
 
+def floor_origins(xyz: Tensor, size: float) -> Tensor:
+    """(B, 3): an origin for each scene's grid, just under the floor of ``xyz`` (B, N, 3).
+
+    If all training scans had their floor at one z, a network would learn its place within a voxel, and fail on others.
+    """
+    floors = xyz.detach()[..., 2].kthvalue(1 + xyz.shape[1] // 100, dim=1, keepdim=True).values
+    return pad(floors - size / 2, (2, 0))  # So that an even floor does not lie on the border of two layers.
+
+
 def offsets_in_voxels(xyz: Tensor, size: float) -> Tensor:
     """From the centre of each point's voxel, in voxels: -0.5 to 0.5."""
     position = xyz / size
