@@ -13,20 +13,28 @@ from davnet import ops
 from davnet.data.layouts.listing import some_of
 from davnet.data.origin import LabelFile, place_of
 from davnet.structures.names import class_key
-from davnet.structures.scene import Floats, Scene
+from davnet.structures.scene import Floats, Integers, Scene
 
 _SAME_BOX = 0.9
 """An IoU. Neighbours in real labels, such as stacked chairs, stay far below it."""
+_FEW_BOXES = 64
 
 
 def are_duplicates(boxes: Floats, names: Sequence[str]) -> NDArray[np.bool_]:
     """(K,): which of the ``boxes`` repeat an earlier one."""
-    repeats = np.full(len(boxes), len(boxes) > 1)
-    if len(boxes) > 1:
-        classes = np.unique([class_key(name) for name in names], return_inverse=True)[1]
-        earliest_first = -torch.arange(len(boxes), dtype=torch.float64)
-        repeats[ops.nms_3d(torch.tensor(boxes), earliest_first, _SAME_BOX, torch.tensor(classes)).numpy()] = False
-    return repeats
+    numbers: dict[str, int] = {}
+    classes = np.array([numbers.setdefault(class_key(name), len(numbers)) for name in names], dtype=np.int64)
+    if len(numbers) == len(boxes) or (len(boxes) <= _FEW_BOXES and not _any_close(boxes, classes)):
+        return np.zeros(len(boxes), dtype=bool)
+    earliest_first = -torch.arange(len(boxes), dtype=torch.float64)
+    return ~ops.nms_3d_mask(torch.tensor(boxes), earliest_first, _SAME_BOX, torch.from_numpy(classes)).numpy()
+
+
+def _any_close(boxes: Floats, classes: Integers) -> bool:
+    """A quick test that most scenes fail. Boxes that share nearly all their volume have nearly the same centre."""
+    reach = (1 - _SAME_BOX) * np.sqrt(np.square(boxes[:, 3:6]).sum(axis=1))
+    close = np.square(boxes[:, None, :3] - boxes[:, :3]).sum(axis=2) <= np.square(reach[:, None] + reach)
+    return int(np.count_nonzero(close & (classes[:, None] == classes))) > len(boxes)
 
 
 def deduplicate_file(labels: LabelFile) -> LabelFile:
