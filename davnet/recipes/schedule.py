@@ -137,8 +137,8 @@ class Schedule(Config):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_format_2(cls, fields: Any) -> Any:
-        """Checkpoints up to format 2, and their ``recipe.json``, hold the optimiser's settings as two fields here."""
+    def _from_format_1(cls, fields: Any) -> Any:
+        """Checkpoints of format 1, and their ``recipe.json``, hold the optimiser's settings as two fields here."""
         if not isinstance(fields, dict) or "optimiser" in fields:
             return fields
         old = {name: fields[name] for name in ("muon", "beta2") if name in fields and name not in cls.model_fields}

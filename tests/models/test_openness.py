@@ -19,8 +19,9 @@ from davnet.backbones import Backbone, BackboneConfig, SparseUNetConfig
 from davnet.config import METRES
 from davnet.data import Augmentation, PreprocessingConfig
 from davnet.heads import DARConfig, DenseHeadConfig, VotingConfig
+from davnet.heads.dar import Regressed, Regression, RegressionConfig
 from davnet.layers import SetAbstraction, SharedMLP
-from davnet.losses import DistanceAssigner, NearestPointsAssignerConfig
+from davnet.losses import DistanceAssigner, NearestPointsAssignerConfig, VoteLoss, VoteLossConfig
 from davnet.recipes import Recipe, Schedule
 from davnet.recipes.adapting import adapted
 from davnet.samplers import ClassAwareSamplerConfig, FarthestPointSampler, FarthestPointSamplerConfig
@@ -29,6 +30,7 @@ from davnet.training.checkpoint import Checkpoint
 from tests.tiny import TASK, stage, tiny_model, tiny_recipe
 from tests.training.runs import after_each_step, logged, same_weights, scenes, train
 
+TRANSFORMER = Path(__file__).parents[2] / "examples" / "transformer_head.py"
 TARGETS = Targets(torch.full((2, 1, 7), 0.5), torch.tensor([[0], [-1]]))
 
 
@@ -78,9 +80,43 @@ class PointBackboneConfig(BackboneConfig):
         return PointBackbone(channels, 64, ClassAwareSamplerConfig(widths=(8,)).build(16, task))
 
 
+class StayPut(VoteLoss):
+    def forward(self, votes, points, targets):
+        return {"stay": (votes.xyz - votes.seeds.xyz).square().mean()}
+
+
+class StayPutConfig(VoteLossConfig):
+    def build(self, task):
+        return StayPut()
+
+
+class LinearRegression(Regression):
+    def __init__(self, channels, variables):
+        super().__init__()
+        self.output = nn.Linear(channels, variables)
+
+    def forward(self, features):
+        return Regressed(self.output(features))
+
+
+class LinearRegressionConfig(RegressionConfig):
+    def build(self, channels, variables):
+        return LinearRegression(channels, variables)
+
+
 def test_subclasses_of_any_config_are_used_saved_resumed_and_loaded_as_themselves(tmp_path, monkeypatch):
-    parts = {"voting": FarVoting(widths=(16,), reach=3), "refiner": RepeatedDAR(**dict(tiny_model().refiner))}
-    model = MyDetectorConfig(**dict(tiny_model()) | parts | {"backbone": PointBackboneConfig()}, note="mine")
+    example = runpy.run_path(str(TRANSFORMER), run_name="resumed_transformer")
+    model = MyDetectorConfig(
+        task=TASK,
+        preprocessing=tiny_model().preprocessing,
+        backbone=PointBackboneConfig(),
+        voting=FarVoting(widths=(16,), reach=3),
+        vote_loss=StayPutConfig(),
+        head=example["TransformerHeadConfig"](width=16, queries=8, depth=1),
+        assigner=example["SetMatcherConfig"](),
+        refiner=RepeatedDAR(encoder=tiny_model().refiner.encoder, regression=LinearRegressionConfig()),
+        note="mine",
+    )
     schedule = SlowSchedule(batch_size=2, steps=12)
     recipe = Recipe(model=model, augmentation=MyAugmentation(note="too"), schedule=schedule)
     unbroken = train(tmp_path / "unbroken", recipe)
@@ -92,6 +128,7 @@ def test_subclasses_of_any_config_are_used_saved_resumed_and_loaded_as_themselve
     assert (stored.augmentation, stored.schedule) == (recipe.augmentation, schedule)
     assert same_weights(train(tmp_path, stored, resume=True), unbroken)
     assert logged(tmp_path)[-1]["learning_rate"] == 0.00125
+    assert logged(tmp_path)[-1].keys() >= {"stay", "overlap", "refined_box", "sampling"}
 
     loaded = davnet.load(tmp_path / "model.safetensors")
     assert (loaded.config.note, loaded.voting.scale, loaded.refiner.passes) == ("mine", 3, 3)
@@ -240,10 +277,9 @@ def test_the_usual_first_guesses_work_or_say_what_to_write():
         tiny_recipe().replace({"schedule.lr": 0.1})
 
 
-def test_the_transformer_example_is_short_uses_public_names_and_learns(tmp_path):
-    path = Path(__file__).parents[2] / "examples" / "transformer_head.py"
-    assert len(path.read_text().splitlines()) < 200
-    model = runpy.run_path(str(path), run_name="transformer_head")["model_for"](TASK)
+def test_the_transformer_example_is_short_and_learns(tmp_path):
+    assert len(TRANSFORMER.read_text().splitlines()) < 200
+    model = runpy.run_path(str(TRANSFORMER), run_name="transformer_head")["model_for"](TASK)
     smaller = {"preprocessing.points": 256, "backbone.stages": [stage(64, 0.5)], "head.queries": 8, "head.width": 32}
     recipe = tiny_recipe().replace({"model": model.replace(smaller), "augmentation.rotation": 0})
     train(tmp_path, recipe, steps=100)

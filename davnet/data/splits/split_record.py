@@ -86,11 +86,6 @@ class SplitRecord(Config):
         by_name = {mark.name: side for mark, side in entries if same_names}
         return [side or by_name.get(mark.name) for side, mark in zip(found, marks, strict=True)]
 
-    def divide(self, scenes: Sequence[Scene]) -> tuple[list[Scene], list[Scene]]:
-        """The ``scenes`` that went to train, and those that went to val. Both are empty for another data set."""
-        sides = self.sides(scenes)
-        return on_side(scenes, sides, "train"), on_side(scenes, sides, "val")
-
     def _entries(self, also_trained: bool = True) -> list[tuple[_Digests, Side]]:
         """Train comes last, so that it wins wherever a scene is listed twice."""
         trained = self.train + self.also_trained * also_trained
