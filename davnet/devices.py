@@ -18,6 +18,6 @@ def choose_device(name: str | torch.device) -> torch.device:
     return torch.device(text)
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """NVIDIA's cards have since Ampere."""
-    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+def has_fast_bfloat16(card: torch.device) -> bool:
+    """Whether a GPU's tensor cores take bfloat16, as NVIDIA's have since Ampere."""
+    return torch.cuda.get_device_capability(card)[0] >= 8

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from davnet.devices import has_fast_bfloat16
 from davnet.ops import cpu, cuda, fused_pooling
 from davnet.ops.dispatch import use_reference
 
@@ -95,6 +96,6 @@ def _fault(name: str, arguments: tuple[Any, ...], device: torch.device) -> str |
 
 def _backend(operator: str, device: torch.device) -> str:
     if cuda.on_card(torch.empty(0, device=device)):
-        too_old = operator.startswith("fused_layer") and not cuda.fused_layer.has_tensor_cores(device)
+        too_old = operator.startswith("fused_layer") and not has_fast_bfloat16(device)
         return "reference" if too_old or operator in cuda.failures else "CUDA"
     return "C++" if device.type == "cpu" and cpu.has_kernel(operator) else "reference"

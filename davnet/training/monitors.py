@@ -19,7 +19,8 @@ class _Monitor(Callback):
     best_step: int | None
     since_best: int
     """How many validations have come since the best one."""
-    _tracked: str | None
+    _tracked: tuple[str, Mode] | None
+    """The score and the mode that ``best`` belongs to."""
 
     def __init__(self, monitor: str | None, mode: Mode, min_delta: float) -> None:
         if mode not in ("max", "min"):
@@ -35,8 +36,9 @@ class _Monitor(Callback):
             raise InputError(f"{type(self).__name__} needs val scenes: give a val split, or pass val")
         if state.step == 0:  # The same object may have served another run.
             self._reset()
-        elif self._tracked not in (None, goal := self._goal(state)[1]):
-            warnings.warn(f"{type(self).__name__} tracked {self._tracked}, and starts afresh with {goal}", stacklevel=2)
+        elif self._tracked is not None and self._tracked != self._goal(state):
+            old, new = (f"the {mode} of {name!r}" for name, mode in (self._tracked, self._goal(state)))
+            warnings.warn(f"{type(self).__name__} tracked {old}, and starts afresh with {new}", stacklevel=2)
             self._reset()
 
     @override
@@ -52,14 +54,14 @@ class _Monitor(Callback):
         self.best, self.best_step, self.since_best = None, None, 0
         self._tracked = None
 
-    def _goal(self, state: TrainingState) -> tuple[str, str]:
-        """The monitored score's name, and that with its mode."""
+    def _goal(self, state: TrainingState) -> tuple[str, Mode]:
+        """The monitored score's name, and its mode."""
         name = next(iter(state.scores), "") if self.monitor is None else self.monitor
-        return name, f"the {self.mode} of {name!r}"
+        return name, self.mode
 
     def _update(self, state: TrainingState) -> bool:
         """Count this validation, and return whether it is the best so far."""
-        name, self._tracked = self._goal(state)
+        name, _ = self._tracked = self._goal(state)
         if name not in state.scores:
             raise InputError(f"there is no score {name!r} to monitor; choose one of: {', '.join(state.scores)}")
         value, sign = state.scores[name], 1 if self.mode == "max" else -1

@@ -63,8 +63,9 @@ class StepRunner:
         self.schedule = schedule
         self.fabric = fabric
         self.execution = execution = execution or Execution()
-        bf16 = execution.precision == "bf16" or (execution.precision == "auto" and has_fast_bfloat16(fabric.device))
         on_gpu = fabric.device.type == "cuda"
+        bf16_by_default = on_gpu and has_fast_bfloat16(fabric.device)
+        bf16 = execution.precision == "bf16" or (execution.precision == "auto" and bf16_by_default)
         self._graphs = on_gpu and execution.cuda_graphs is not False
         settings = OptimiserSettings(schedule.learning_rate, schedule.weight_decay, bf16 and on_gpu, self._graphs)
         self.optimisers = build_optimisers(schedule.optimiser, detector, settings)
@@ -132,7 +133,7 @@ class StepRunner:
             return
         # Gradients are added in any order, and then rounded.
         self.replay = self.replay or Replay("The training step", self.fabric.device, tolerances={"gradient": 0.05})
-        # Other components might move the points, and still pass the sampled indices on.
+        # Other components might move the points in place, which `FarthestPicks` cannot notice.
         count = detector.backbone.farthest_count if self._built_in else 0
         if not isinstance(self._pipeline, OverlappedInputPipeline) or self._pipeline.farthest_count != count:
             self._pipeline = OverlappedInputPipeline(detector, count)

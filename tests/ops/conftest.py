@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from davnet import ops
+from davnet.devices import has_fast_bfloat16
 from davnet.ops import cpu, cuda, dispatch
 from tests.emulator import ORDERS, emulated
 
@@ -61,7 +62,7 @@ def requiring_kernels():
 
     def run(operator, *arguments):
         if cuda.on_card(arguments[0]):
-            too_old = operator.startswith("fused_layer") and not cuda.fused_layer.has_tensor_cores(arguments[0].device)
+            too_old = operator.startswith("fused_layer") and not has_fast_bfloat16(arguments[0].device)
             assert too_old, f"no CUDA kernel ran {operator}"
             return False
         assert run_on_cpu(operator, *arguments), f"no C++ kernel ran {operator}"

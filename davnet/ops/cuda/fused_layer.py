@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from davnet.devices import has_fast_bfloat16
 from davnet.ops.cuda.driver import WARP, launch
 from davnet.ops.cuda.normalisation import finish_gradients, finish_moments
 
@@ -16,12 +17,7 @@ _REGISTERS = 65536
 def takes(device: torch.device, inputs: int, outputs: int, size: int) -> bool:
     """A block keeps its share of the weight's whole gradient in registers, which limits the widths."""
     fits = inputs <= 128 and outputs <= min(256, 4 * inputs) and inputs % 8 == outputs % 8 == 0
-    return fits and size in (1, 16, 32, 64) and has_tensor_cores(device)
-
-
-def has_tensor_cores(device: torch.device) -> bool:
-    """For bfloat16."""
-    return torch.cuda.get_device_capability(device)[0] >= 8
+    return fits and size in (1, 16, 32, 64) and has_fast_bfloat16(device)
 
 
 def fused_layer(
